@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest --numprocesses 2
+
+.PHONY: demo test test-tools test-full lint docs lock
+
+demo: .venv/run.installed  ## Serve a made-up workspace's metrics on port 19976
+	$(BIN)/lakeflow-exporter demo $(FLAGS)
+
+test: .venv/dev.installed  ## The tests that need only Python
+	$(PYTEST) -m "not tools"
+
+test-tools: .venv/dev.installed  ## The tests against real programs; .ci/run installs them
+	$(PYTEST) -m tools
+
+test-full: .venv/dev.installed  ## Every test, with many more random histories
+	HISTORIES=200 $(PYTEST)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/dev.installed  ## Write docs/metrics.md from the declarations
+	$(BIN)/python -m lakeflow_exporter._reference > docs/metrics.md
+
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock:  ## Needs uv
+	$(LOCK) --group dev --output-file requirements/dev.lock
+	$(LOCK) --constraint requirements/dev.lock --output-file requirements/run.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.lock pyproject.toml | $(BIN)/python
+	$(PIP) install --requirement $<
+	$(PIP) install --no-deps --editable .
+	touch $@

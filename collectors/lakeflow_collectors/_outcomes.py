@@ -1,0 +1,128 @@
+"""The recent outcomes of one job or pipeline, kept in its memory, and what follows from them.
+
+Outcomes come in any order, more than once, and change when a run is repaired. So nothing here counts as it
+goes: each figure is worked out from the list.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from lakeflow_exporter.records import FAILURES, SUCCESSES
+
+STEADY_AFTER = 600
+BASELINE_SIZE = 25
+LONGEST_ROW = 1000
+ALWAYS_KEPT = 5
+
+
+class Outcome(NamedTuple):
+    """One run or update.
+
+    `verdict` is its last result that was a success or a failure, so that a cancelled repair clears nothing.
+    Of two versions, the higher `revision` is newer. `steady` marks a continuous one that stayed up long
+    enough to end a row of failures. Failures of one `request` are one; where that is not known, a `retry`
+    continues the failure before it. `failure` holds the labels that describe its failure.
+    """
+
+    id: str
+    order: float
+    revision: int
+    result: str
+    verdict: str
+    start: float | None
+    end: float | None
+    duration: float | None
+    success_time: float | None
+    steady: bool = False
+    request: str | None = None
+    retry: bool = False
+    failure: dict[str, str | None] | None = None
+
+
+class Row(NamedTuple):
+    """Failures in a row. `length` and `since` are None while the start of the row is not known."""
+
+    length: int | None
+    since: float | None
+    last: Outcome | None
+
+
+class Outcomes:
+    def __init__(self, memory: dict[str, Any]) -> None:
+        self._memory = memory
+        self._list = [Outcome(*saved) for saved in memory.get("outcomes", [])]
+
+    def merge(self, outcomes: Iterable[Outcome], complete: bool) -> None:
+        if complete:
+            self._memory["complete"] = True
+        by_id = {outcome.id: outcome for outcome in self._list}
+        for outcome in outcomes:
+            known = by_id.get(outcome.id)
+            if known is None or outcome.revision > known.revision:
+                by_id[outcome.id] = outcome
+            if outcome.steady:
+                self.note_steady(outcome.order)
+        self._list = sorted(by_id.values(), key=lambda outcome: (outcome.order, outcome.id))
+        self._trim()
+        self._memory["outcomes"] = self._list
+
+    def note_steady(self, order: float) -> bool:
+        """A continuous run is up for good, which ends the failures before it. Returns whether that is news."""
+        is_news: bool = order > self._memory.get("steady", 0)
+        if is_news:
+            self._memory["steady"] = order
+        return is_news
+
+    @property
+    def last(self) -> Outcome | None:
+        return self._list[-1] if self._list else None
+
+    @property
+    def last_success_time(self) -> float | None:
+        successes = self._successes()
+        if not successes or successes[-1].success_time is None:
+            return None
+        return max(success.success_time or 0 for success in successes)
+
+    def row(self) -> Row:
+        failures = self._failures()
+        last = failures[-1] if failures else None
+        if not self._row_start() and "complete" not in self._memory:
+            return Row(None, None, last)
+        return Row(*self._count(failures), last)
+
+    def _successes(self) -> list[Outcome]:
+        return [outcome for outcome in self._list if outcome.verdict in SUCCESSES]
+
+    def _row_start(self) -> float:
+        return max([self._memory.get("steady", 0), *(success.order for success in self._successes()[-1:])])
+
+    def _folded(self) -> tuple[int, float | None, float]:
+        """The oldest failures of a very long row: their count, the first one's end and the last one's order."""
+        count, since, until = self._memory.get("folded", (0, None, 0))
+        return (count, since, until) if until > self._row_start() else (0, None, 0)
+
+    def _failures(self) -> list[Outcome]:
+        start, (_, _, folded_until) = self._row_start(), self._folded()
+        return [o for o in self._list if o.verdict in FAILURES and o.order >= start and o.order > folded_until]
+
+    def _count(self, failures: list[Outcome]) -> tuple[int, float | None]:
+        count, since, _ = self._folded()
+        request = None
+        for failure in failures:
+            continues = failure.request == request if failure.request and request else failure.retry
+            if not count:
+                count, since = 1, failure.end
+            elif not continues:
+                count += 1
+            request = failure.request
+        return count, since
+
+    def _trim(self) -> None:
+        """Keep only what some figure rests on."""
+        failures = self._failures()
+        if excess := failures[:-LONGEST_ROW]:
+            self._memory["folded"] = (*self._count(excess), excess[-1].order)
+        needed = (*self._successes()[-BASELINE_SIZE:], *failures[-LONGEST_ROW:], *self._list[-ALWAYS_KEPT:])
+        kept, described = {o.id for o in needed}, {o.id for o in failures[-1:]}
+        self._list = [o if o.id in described else o._replace(failure=None) for o in self._list if o.id in kept]

@@ -1,0 +1,30 @@
+"""Small things that several collectors need."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from lakeflow_exporter import Context, Gauge
+
+FORGET_AFTER = 35 * 86400
+
+
+def set_flag(context: Context, gauge: Gauge, label: str, value: str | None, **within: str) -> None:
+    """1 for this value of the label, and for no other."""
+    context.replace(gauge, [({label: value}, 1)] if value else [], **within)
+
+
+def set_active(
+    context: Context, count: Gauge, oldest_start: Gauge, active: Iterable[tuple[str | None, float | None]]
+) -> None:
+    """From the state and start of each run or update under way."""
+    starts: dict[str | None, list[float | None]] = {}
+    for state, start in active:
+        starts.setdefault(state, []).append(start)
+    context.replace(count, [({"state": state}, len(own)) for state, own in starts.items()])
+    context.replace(oldest_start, [({"state": s}, min(filter(None, own), default=None)) for s, own in starts.items()])
+
+
+def forget_idle(notes: dict[str, Any], time: float) -> None:
+    """Drop the notes, each with a `time`, on things whose series have expired."""
+    for key in [key for key, note in notes.items() if note["time"] < time - FORGET_AFTER]:
+        del notes[key]

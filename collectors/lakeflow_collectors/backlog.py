@@ -1,0 +1,64 @@
+"""What a streaming flow has yet to read, in all and per source."""
+
+from typing import Any
+
+from lakeflow_collectors._shared import forget_idle
+from lakeflow_exporter import Collector, Context, Gauge
+from lakeflow_exporter.records import Backlog, FlowProgress, UpdateStarted
+
+OF_FLOW = [
+    Gauge(
+        f"lakeflow_flow_backlog_{unit}",
+        f"The flow's newest reading of its backlog in {unit}, or else the "
+        f"{'largest' if unit == 'seconds' else 'sum'} of its sources'. 0 once the flow has completed.",
+        per="pipeline",
+        labels=("flow",),
+        expires=True,
+        fades=True,
+    )
+    for unit in Backlog._fields
+]
+OF_SOURCE = [
+    Gauge(
+        f"lakeflow_flow_source_backlog_{unit}",
+        f"One source's backlog in {unit}, if it reports that. 0 once the flow has completed.",
+        per="pipeline",
+        labels=("flow", "source"),
+        expires=True,
+        fades=True,
+    )
+    for unit in Backlog._fields
+]
+
+collector = Collector(*OF_FLOW, *OF_SOURCE)
+
+
+@collector.on(FlowProgress)
+def read(event: FlowProgress, context: Context) -> None:
+    if event.backlog is None and event.status != "completed":
+        return
+    note = context.memory.setdefault(event.flow, {"time": 0, "read": 0, "completed": 0})
+    note["time"] = max(note["time"], event.time)
+    if event.status == "completed":
+        note["completed"] = max(note["completed"], event.time)
+    if event.backlog and event.time >= note["read"]:
+        note |= {"read": event.time, "flow": event.backlog, "sources": event.sources}
+    if note["read"]:
+        _show(event.flow, note, context)
+
+
+def _show(flow: str, note: dict[str, Any], context: Context) -> None:
+    # A materialized view reports a backlog as it starts, and never takes it back.
+    is_done = note["completed"] >= note["read"]
+
+    def shown(figure: float | None) -> float | None:
+        return 0 if is_done and figure is not None else figure
+
+    for unit, (of_flow, of_source) in enumerate(zip(OF_FLOW, OF_SOURCE, strict=True)):
+        context.set(of_flow, shown(note["flow"][unit]), flow=flow)
+        context.replace(of_source, [({"source": name}, shown(own[unit])) for name, own in note["sources"]], flow=flow)
+
+
+@collector.on(UpdateStarted)
+def tidy(event: UpdateStarted, context: Context) -> None:
+    forget_idle(context.memory, event.time)

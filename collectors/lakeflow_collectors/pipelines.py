@@ -1,0 +1,194 @@
+"""Pipelines: what runs now, how updates ended, and whether a pipeline is failing."""
+
+from typing import Any
+
+from lakeflow_collectors._outcomes import STEADY_AFTER, Outcome, Outcomes
+from lakeflow_collectors._shared import set_active, set_flag
+from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
+from lakeflow_exporter.records import (
+    ActiveUpdates,
+    FlowProgress,
+    Pipeline,
+    PipelineEvent,
+    Update,
+    UpdateFinished,
+    UpdateOutcomes,
+)
+
+REMEMBERED_FAULTS = 100
+
+INFO = Gauge(
+    "lakeflow_pipeline_info",
+    "1 for every pipeline.",
+    per="pipeline",
+    labels=("url", "pipeline_type", "continuous", "development", "run_as", "tag_*"),
+    fades=True,
+)
+ACTIVE = Gauge(
+    "lakeflow_pipeline_active_updates",
+    "Updates now in this state.",
+    per="pipeline",
+    labels=("state",),
+    fades=True,
+)
+ACTIVE_START = Gauge(
+    "lakeflow_pipeline_active_update_start_timestamp_seconds",
+    "Creation of the update in this state.",
+    per="pipeline",
+    labels=("state",),
+)
+UPDATES = Counter(
+    "lakeflow_pipeline_updates_total",
+    "Each update once. Validate-only and test-only updates count nowhere.",
+    per="pipeline",
+    labels=("result",),
+)
+DURATION = Histogram(
+    "lakeflow_pipeline_update_duration_seconds", "From an update's creation to its end.", per="pipeline"
+)
+LAST_RESULT = Gauge(
+    "lakeflow_pipeline_last_update_result",
+    "1 for the result of the newest update that has ended.",
+    per="pipeline",
+    labels=("result",),
+    fades=True,
+)
+LAST_DURATION = Gauge("lakeflow_pipeline_last_update_duration_seconds", "Duration of that update.", per="pipeline")
+LAST_SUCCESS = Gauge(
+    "lakeflow_pipeline_last_success_timestamp_seconds", "End of the newest successful update.", per="pipeline"
+)
+FAILURES_IN_A_ROW = Gauge(
+    "lakeflow_pipeline_consecutive_failures",
+    "Failures since the last success, or since a continuous update stayed up for 10 minutes. "
+    "An update and its automatic retries are one failure.",
+    per="pipeline",
+    fades=True,
+)
+FAILING_SINCE = Gauge(
+    "lakeflow_pipeline_failing_since_timestamp_seconds", "End of the first of those failures.", per="pipeline"
+)
+LAST_FAILURE = Gauge(
+    "lakeflow_pipeline_last_failure_info",
+    "1 while the pipeline is failing, for its newest failure. The flow is the first that failed and stayed so.",
+    per="pipeline",
+    labels=("update_url", "flow", "error_class", "sql_state"),
+    fades=True,
+)
+LAST_EVENT = Gauge("lakeflow_pipeline_last_event_timestamp_seconds", "Time of the newest event.", per="pipeline")
+EVENTS = Counter(
+    "lakeflow_pipeline_events_total",
+    "Entries of the event log, by level: info, warn, error or metrics.",
+    per="pipeline",
+    labels=("level",),
+)
+ERRORS = Counter(
+    "lakeflow_pipeline_errors_total",
+    "Events that carry an error or have that level. Without an error class, the message's [CLASS] is taken, "
+    "else the exception's class, else unknown.",
+    per="pipeline",
+    labels=("error_class",),
+)
+
+collector = Collector(
+    *(INFO, ACTIVE, ACTIVE_START, UPDATES, DURATION, LAST_RESULT, LAST_DURATION, LAST_SUCCESS),
+    *(FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE, LAST_EVENT, EVENTS, ERRORS),
+)
+
+
+@collector.on(Pipeline)
+def describe(pipeline: Pipeline, context: Context) -> None:
+    labels = {name: getattr(pipeline, name) for name in INFO.labels if name != "tag_*"}
+    context.replace(INFO, [({**labels, **pipeline.tag_labels}, 1)])
+    context.memory["continuous"] = pipeline.continuous
+
+
+@collector.on(PipelineEvent)
+def count_event(event: PipelineEvent, context: Context) -> None:
+    context.add(EVENTS, level=event.level)
+    if event.error:
+        context.add(ERRORS, error_class=event.error.error_class or "unknown")
+    if event.time > context.memory.get("last_event", 0):
+        context.memory["last_event"] = event.time
+        context.set(LAST_EVENT, event.time)
+
+
+@collector.on(FlowProgress)
+def note_flow_fault(event: FlowProgress, context: Context) -> None:
+    """Keep the flows that failed and have not come back, for when their update fails."""
+    faults: list[dict[str, Any]] = context.memory.setdefault("faults", [])
+    if event.status == "failed":
+        error = event.error
+        labels = {"error_class": error.error_class, "sql_state": error.sql_state} if error else {}
+        faults.append({"time": event.time, "update": event.update_id, "flow": event.flow, "labels": labels})
+        faults.sort(key=lambda fault: fault["time"])
+        del faults[:-REMEMBERED_FAULTS]
+        _show_failures(Outcomes(context.memory), context)
+    elif faults and (event.status == "completed" or (event.output_rows, event.upserted_rows) != (None, None)):
+        here = (event.update_id, event.flow)
+        faults[:] = [f for f in faults if (f["update"], f["flow"]) != here or f["time"] >= event.time]
+
+
+@collector.on(UpdateFinished)
+def count_update(event: UpdateFinished, context: Context) -> None:
+    context.add(UPDATES, result=event.update.result)
+    context.observe(DURATION, event.update.duration)
+
+
+@collector.on(ActiveUpdates)
+def show_active(active: ActiveUpdates, context: Context) -> None:
+    set_active(context, ACTIVE, ACTIVE_START, [(update.state, update.start) for update in active.updates])
+    for update in active.updates:
+        is_up = update.state == "running" and update.start and context.now - update.start >= STEADY_AFTER
+        if is_up and context.memory.get("continuous"):
+            outcomes = Outcomes(context.memory)
+            if outcomes.note_steady(update.start or 0):
+                _show_failures(outcomes, context)
+
+
+@collector.on(UpdateOutcomes)
+def show_outcomes(record: UpdateOutcomes, context: Context) -> None:
+    outcomes = Outcomes(context.memory)
+    continuous = bool(context.memory.get("continuous"))
+    outcomes.merge((_outcome(update, continuous) for update in record.updates), record.complete)
+    if last := outcomes.last:
+        set_flag(context, LAST_RESULT, "result", last.result)
+        context.set(LAST_DURATION, last.duration)
+    context.set(LAST_SUCCESS, outcomes.last_success_time)
+    _show_failures(outcomes, context)
+
+
+def _show_failures(outcomes: Outcomes, context: Context) -> None:
+    row = outcomes.row()
+    context.set(FAILURES_IN_A_ROW, row.length)
+    context.set(FAILING_SINCE, row.since)
+    if row.last is None:
+        context.replace(LAST_FAILURE, [])
+        return
+    labels = dict(row.last.failure or {})
+    if fault := next((f for f in context.memory.get("faults", []) if f["update"] == row.last.id), None):
+        # The update's own error mostly just says that a flow failed.
+        labels |= {"flow": fault["flow"], **(fault["labels"] if fault["labels"].get("error_class") else {})}
+    context.replace(LAST_FAILURE, [(labels, 1)])
+
+
+def _outcome(update: Update, continuous: bool) -> Outcome:
+    result, error = str(update.result), update.error
+    return Outcome(
+        id=update.update_id,
+        order=update.start or update.end or 0,  # updates run one at a time, and may lack an end
+        revision=update.end is not None,
+        result=result,
+        verdict=result,
+        start=update.start,
+        end=update.end,
+        duration=update.duration,
+        success_time=update.end if result == "succeeded" else None,
+        steady=continuous and (update.duration or 0) >= STEADY_AFTER,
+        request=update.request_id,
+        retry=update.cause == "retry_on_failure",
+        failure={
+            "update_url": update.url,
+            "error_class": error.error_class if error else None,
+            "sql_state": error.sql_state if error else None,
+        },
+    )

@@ -1,0 +1,78 @@
+"""Queries on SQL warehouses and serverless compute: how many, and how much they read and wrote."""
+
+from typing import Any
+
+from lakeflow_collectors._shared import forget_idle
+from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
+from lakeflow_exporter.records import QueryFinished, QueryTask
+
+_ORIGIN = ("task_key", "pipeline_id", "pipeline_name", "warehouse_id")
+_PER_ORIGIN: dict[str, Any] = {"per": "any", "labels": _ORIGIN, "detail": True, "expires": True}
+_PER_TASK: dict[str, Any] = {"per": "job", "labels": ("task_key",), "detail": True, "expires": True}
+
+QUERIES = Counter(
+    "lakeflow_queries_total",
+    "Each query once, when final.",
+    per="any",
+    labels=(*_ORIGIN, "result"),
+    detail=True,
+    expires=True,
+)
+ROWS_READ = Counter("lakeflow_query_rows_read_total", "Rows read.", **_PER_ORIGIN)
+ROWS_WRITTEN = Counter(
+    "lakeflow_query_rows_written_total", "Rows written, where Databricks reports them.", **_PER_ORIGIN
+)
+READ_BYTES = Counter("lakeflow_query_read_bytes_total", "Bytes read.", **_PER_ORIGIN)
+WRITTEN_BYTES = Counter("lakeflow_query_written_bytes_total", "Bytes written to cloud storage.", **_PER_ORIGIN)
+SPILLED_BYTES = Counter("lakeflow_query_spilled_bytes_total", "Bytes spilled to disk.", **_PER_ORIGIN)
+DURATION = Histogram(
+    "lakeflow_query_duration_seconds",
+    "Query time. Queries on serverless compute have no warehouse.",
+    per="workspace",
+    labels=("warehouse_id",),
+    buckets=(0.5, 1, 5, 15, 60, 300, 900, 3600),
+    expires=True,
+)
+LAST_QUERIES = Gauge(
+    "lakeflow_task_last_run_queries", "Queries so far of the task's newest run that made any.", **_PER_TASK
+)
+LAST_ROWS_READ = Gauge("lakeflow_task_last_run_rows_read", "Rows read by those queries.", **_PER_TASK)
+LAST_ROWS_WRITTEN = Gauge("lakeflow_task_last_run_rows_written", "Rows written by those queries.", **_PER_TASK)
+
+collector = Collector(
+    *(QUERIES, ROWS_READ, ROWS_WRITTEN, READ_BYTES, WRITTEN_BYTES, SPILLED_BYTES, DURATION),
+    *(LAST_QUERIES, LAST_ROWS_READ, LAST_ROWS_WRITTEN),
+)
+
+
+@collector.on(QueryFinished)
+def count(query: QueryFinished, context: Context) -> None:
+    origin = {
+        "task_key": query.task.task_key if query.task else None,
+        "pipeline_id": query.pipeline_id,
+        "pipeline_name": query.pipeline_name,
+        "warehouse_id": query.warehouse_id,
+    }
+    context.add(QUERIES, result=query.result, **origin)
+    context.add(ROWS_READ, query.rows_read, **origin)
+    context.add(ROWS_WRITTEN, query.rows_written, **origin)
+    context.add(READ_BYTES, query.read_bytes, **origin)
+    context.add(WRITTEN_BYTES, query.written_bytes, **origin)
+    context.add(SPILLED_BYTES, query.spilled_bytes, **origin)
+    context.observe(DURATION, query.duration, warehouse_id=query.warehouse_id)
+    if query.task and query.task.whole:
+        _add_to_last_run(query, query.task, context)
+
+
+def _add_to_last_run(query: QueryFinished, task: QueryTask, context: Context) -> None:
+    note = context.memory.get(task.task_key)
+    if note is None or (note["run"] != task.run_id and task.start > note["time"]):
+        forget_idle(context.memory, task.start)
+        note = context.memory[task.task_key] = {"run": task.run_id, "time": task.start, "sums": [None] * 3}
+    if note["run"] != task.run_id:
+        return
+    amounts = {LAST_QUERIES: 1, LAST_ROWS_READ: query.rows_read, LAST_ROWS_WRITTEN: query.rows_written}
+    for place, (gauge, amount) in enumerate(amounts.items()):
+        if amount is not None:
+            note["sums"][place] = (note["sums"][place] or 0) + amount
+        context.set(gauge, note["sums"][place], task_key=task.task_key)

@@ -1,0 +1,3 @@
+from lakeflow_exporter._cli.main import main
+
+main()

@@ -1,0 +1,67 @@
+"""`collect`: reads once and prints the text exposition."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+
+from lakeflow_exporter._clock import DAY
+from lakeflow_exporter._config import Config, parse_duration
+from lakeflow_exporter._errors import UsageError
+from lakeflow_exporter._exporter import Exporter
+from lakeflow_exporter._outputs import exposition
+
+Progress = Callable[[str, str, int], None]
+
+
+def run(config: Config, since: str) -> int:
+    exporter = Exporter(config.model_copy(update={"state_dir": None}), since=parse_since(since, time.time()), once=True)
+    with _progress() as progress:
+        threads = [
+            threading.Thread(target=workspace.poll_all, args=[partial(progress, workspace.health.name)], daemon=True)
+            for workspace in exporter.workspaces
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    sys.stdout.buffer.writelines(exposition.render(exporter.view()).plain())
+    sys.stdout.flush()
+    return 0 if all(workspace.is_wholly_read for workspace in exporter.workspaces) else 1
+
+
+def parse_since(text: str, now: float) -> float:
+    try:
+        since = now - parse_duration(text)
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise UsageError(f"--since {text} is no time: write it like 24h, 7d or 2026-01-31T06:00:00Z") from None
+        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if since > now:
+        raise UsageError(f"--since {text} is in the future: give a time that has passed")
+    return max(since, 2 * DAY)  # feeds look back a day from here, and the API takes no negative time
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda workspace, feed, records: None
+        return
+    from rich import console, progress
+
+    tasks: dict[str, progress.TaskID] = {}
+    line = progress.TextColumn("{task.description}: {task.completed:,.0f} records", markup=False)
+    columns = (progress.SpinnerColumn(), line, progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as display:
+
+        def advance(workspace: str, feed: str, records: int) -> None:
+            if workspace not in tasks:
+                tasks[workspace] = display.add_task("", total=None)
+            display.update(tasks[workspace], description=f"{workspace}: reading {feed}", advance=records)
+
+        yield advance

@@ -1,0 +1,132 @@
+"""Commands and flags. The heavy imports wait inside the commands, so that --help is quick."""
+
+import sys
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lakeflow_exporter._errors import UsageError, one_line
+
+if TYPE_CHECKING:
+    from lakeflow_exporter._config import Config
+
+Command = Callable[..., None]
+
+
+def _flag(name: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """A flag, its environment variable and its config key are spelled alike."""
+    key = name.replace(".", "_").replace("-", "_")
+    return click.option(f"--{name}", key, metavar=metavar, envvar=f"LAKEFLOW_{key.upper()}", help=help)
+
+
+def _reading_flags(command: Command) -> Command:
+    collectors = sorted({entry.name for entry in entry_points(group="lakeflow_exporter.collectors")})
+    flags = [
+        _flag("config.file", "FILE", "A YAML config. Without one, the workspace comes from the environment."),
+        _flag("log.level", "LEVEL", "debug, info (the default), warn or error."),
+        _flag("log.format", "FORMAT", "logfmt (the default) or json."),
+        *(
+            click.option(
+                f"--collector.{name}/--no-collector.{name}",
+                f"collector_{name.encode().hex()}",  # a collector's name need not be an identifier
+                default=None,
+                help="On by default.",
+            )
+            for name in collectors
+        ),
+    ]
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def _serving_flags(command: Command) -> Command:
+    for flag in (
+        _flag("state.dir", "DIR", "Keep counters and cursors here, so that a restart loses nothing."),
+        _flag("poll.interval", "TIME", "Time between polls (default 15s; 2s in the demo)."),
+        _flag("web.listen-address", "ADDRESS", "Where to serve (default :19976)."),
+    ):
+        command = flag(command)
+    return command
+
+
+def _configure(options: dict[str, Any]) -> "Config":
+    from lakeflow_exporter import _config, _log
+
+    flags = {key: value for key, value in options.items() if value is not None}
+    switches = [key for key in flags if key.startswith("collector_")]
+    flags["collectors"] = {bytes.fromhex(key.removeprefix("collector_")).decode(): flags.pop(key) for key in switches}
+    path = flags.pop("config_file", None)
+    config = _config.load(Path(path) if path else None, flags)
+    _log.configure(config.log_level, config.log_format)
+    return config
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lakeflow-exporter", message="lakeflow-exporter %(version)s")
+def cli() -> None:
+    """Prometheus and OpenTelemetry metrics for Databricks Lakeflow Jobs and Pipelines.
+
+    Credentials are Databricks' usual ones, such as DATABRICKS_HOST and DATABRICKS_TOKEN.
+    """
+
+
+@cli.command()
+@_serving_flags
+@_reading_flags
+def serve(**options: Any) -> None:
+    """Poll Databricks and serve /metrics until stopped.
+
+    With OTEL_EXPORTER_OTLP_ENDPOINT set, push over OTLP too.
+    """
+    config = _configure(options)
+    from lakeflow_exporter._cli import serve
+
+    serve.run(config)
+
+
+@cli.command()
+@click.option("--replay", metavar="DIR", type=Path, help="Serve a folder of recorded replies, and count all of it.")
+@_serving_flags
+@_reading_flags
+def demo(replay: Path | None, **options: Any) -> None:
+    """Serve the metrics of a made-up workspace; needs no account."""
+    config = _configure(options)
+    from lakeflow_exporter._cli import demo
+
+    demo.run(config, replay)
+
+
+@cli.command()
+@click.option(
+    "--since",
+    metavar="TIME",
+    default="24h",
+    help="Count what ended since then: a duration (default 24h) or an ISO time, in UTC unless it names a zone.",
+)
+@_reading_flags
+def collect(since: str, **options: Any) -> None:
+    """Read Databricks once and print the metrics."""
+    config = _configure(options)
+    from lakeflow_exporter._cli import collect
+
+    sys.exit(collect.run(config, since))
+
+
+def main() -> None:
+    try:
+        sys.exit(cli(prog_name="lakeflow-exporter", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        problem = error.format_message()
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "lakeflow-exporter"
+        problem = f"error: {one_line(error.format_message())} See `{command} --help`."
+    except UsageError as error:
+        problem = f"error: {one_line(error, 1000)}"
+    except click.Abort:
+        sys.exit(130)
+    click.echo(problem, err=True)
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""From batches to snapshots: the writer, its catalog, its store and its state file."""

@@ -1,0 +1,91 @@
+"""The jobs and pipelines that a workspace is known to have.
+
+The writer changes it under its lock. Feeds read it without one, which is safe as entries are immutable.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from lakeflow_exporter._clock import DAY, HOUR
+from lakeflow_exporter._core.state import subject_key, subject_of
+from lakeflow_exporter._core.store import IDLE_EXPIRY
+from lakeflow_exporter.records import FAILURES, SUCCESSES, Run, Subject
+
+SUBMITTED = "submitted:"
+OTHER_SUBMITTED = Subject("job", SUBMITTED + "other")
+KEEP_HIDDEN = DAY
+
+
+def is_submitted(subject: Subject) -> bool:
+    return subject.id.startswith(SUBMITTED)
+
+
+class Entry(NamedTuple):
+    """`live_from` is where a pipeline's history ends and its counted events begin.
+
+    `last_used` is the day on which a submitted name last had a run.
+    """
+
+    name: str
+    live_from: float
+    run_as: str | None = None
+    hidden_since: float | None = None
+    has_history: bool = False
+    last_run_end: float = 0.0
+    failed_run_id: str | None = None
+    last_used: float | None = None
+
+
+class Catalog:
+    """`changes` collects what the state file has yet to get."""
+
+    def __init__(self, saved: Mapping[str, Any], listed_at: dict[str, float], since: float) -> None:
+        self.changes: dict[str, dict[str, Any] | None] = {}
+        self.listed_at = listed_at
+        self._since = since
+        self._entries = {subject_of(key): Entry(**entry) for key, entry in saved.items()}
+
+    def get(self, subject: Subject) -> Entry | None:
+        return self._entries.get(subject)
+
+    def entries(self, kind: str) -> dict[Subject, Entry]:
+        return {subject: entry for subject, entry in self._entries.copy().items() if subject.kind == kind}
+
+    def name(self, subject: Subject, name: str) -> Entry:
+        """Add or rename an object that was just seen."""
+        entry = self._entries.get(subject)
+        if entry is None:
+            # One that appears through a new grant must not pour its past into the counters. The hour
+            # allows for listings that missed it.
+            entry = Entry(name, live_from=max(self._since, self.listed_at.get(subject.kind, 0) - HOUR))
+        elif entry.hidden_since is not None and subject.kind == "job":
+            entry = entry._replace(has_history=False)  # runs went by unseen
+        return self._put(subject, entry._replace(name=name, hidden_since=None))
+
+    def change(self, subject: Subject, **fields: Any) -> Entry:
+        return self._put(subject, self._entries[subject]._replace(**fields))
+
+    def note_runs(self, subject: Subject, runs: Iterable[Run]) -> None:
+        """Remember which run a failing job would be repaired through."""
+        for run in runs:
+            end = run.original.end or run.original.start or 0
+            if run.result in SUCCESSES | FAILURES and end >= self._entries[subject].last_run_end:
+                self.change(subject, last_run_end=end, failed_run_id=run.run_id if run.result in FAILURES else None)
+
+    def remove(self, subject: Subject) -> None:
+        del self._entries[subject]
+        self.changes[subject_key(subject)] = None
+
+    def expired(self, now: float) -> list[Subject]:
+        return [
+            subject
+            for subject, entry in self._entries.items()
+            if (entry.hidden_since is not None and now - entry.hidden_since > KEEP_HIDDEN)
+            or (entry.last_used is not None and now - entry.last_used > IDLE_EXPIRY)
+        ]
+
+    def _put(self, subject: Subject, entry: Entry) -> Entry:
+        if entry != self._entries.get(subject):
+            self._entries[subject] = entry
+            self.changes[subject_key(subject)] = entry._asdict()
+        return entry

@@ -1,0 +1,60 @@
+"""Compressed text that can be joined without compressing it again.
+
+Each piece is a run of whole deflate blocks that refers to nothing before it, so pieces in any order make one
+valid gzip member. (Several members would be simpler, but some clients read only the first.)
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_LAST_BLOCK = b"\x03\0"
+_RAW = -zlib.MAX_WBITS
+# CRC-32 works on polynomials with their bits reversed.
+_POLYNOMIAL = 0xEDB88320
+_ONE = 0x80000000
+
+
+class Deflated(NamedTuple):
+    """`shift` is what appending this text multiplies an earlier checksum by."""
+
+    chunks: tuple[bytes, ...]
+    size: int
+    crc: int
+    shift: int
+
+    def gzip(self) -> bytes:
+        return b"".join((_GZIP_HEADER, *self.chunks, _LAST_BLOCK, struct.pack("<II", self.crc, self.size % 2**32)))
+
+    def plain(self) -> Iterator[bytes]:
+        return (zlib.decompressobj(_RAW).decompress(chunk) for chunk in self.chunks)
+
+
+def deflate(text: bytes) -> Deflated:
+    compressor = zlib.compressobj(level=1, wbits=_RAW)
+    chunk = compressor.compress(text) + compressor.flush(zlib.Z_SYNC_FLUSH)
+    zeros = bytes(len(text))
+    return Deflated((chunk,), len(text), zlib.crc32(text), zlib.crc32(zeros, _ONE) ^ zlib.crc32(zeros))
+
+
+def join(pieces: Iterable[Deflated]) -> Deflated:
+    chunks: list[bytes] = []
+    size, crc, shift = 0, 0, _ONE
+    for piece in pieces:
+        chunks += piece.chunks
+        size += piece.size
+        crc = _multiply(crc, piece.shift) ^ piece.crc
+        shift = _multiply(shift, piece.shift)
+    return Deflated(tuple(chunks), size, crc, shift)
+
+
+def _multiply(a: int, b: int) -> int:
+    product = 0
+    while a:
+        if a & _ONE:
+            product ^= b
+        a = (a << 1) & 0xFFFFFFFF
+        b = (b >> 1) ^ _POLYNOMIAL if b & 1 else b >> 1
+    return product

@@ -1,0 +1,166 @@
+"""One workspace's SQLite database: in a file under --state.dir, else in memory."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from lakeflow_exporter._core.snapshot import Distribution
+from lakeflow_exporter._core.store import Owner, Series, SeriesKey
+from lakeflow_exporter._errors import UsageError
+from lakeflow_exporter._log import Log
+from lakeflow_exporter._metrics import Histogram, Metric
+from lakeflow_exporter.records import Subject
+
+FORMAT_VERSION = 1
+
+# `notes` holds JSON by key: the catalog, each feed's cursor and the writer's own marks, a section each.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE notes (section TEXT, key TEXT, value TEXT, PRIMARY KEY (section, key)) WITHOUT ROWID;
+CREATE TABLE memory (subject TEXT, collector TEXT, value TEXT, PRIMARY KEY (subject, collector));
+CREATE TABLE seen (stream TEXT, key TEXT, time REAL, PRIMARY KEY (stream, key)) WITHOUT ROWID;
+CREATE TABLE series (
+    subject TEXT, name TEXT, metric TEXT, labels TEXT, value TEXT, born REAL, touched REAL, zero_until REAL,
+    PRIMARY KEY (subject, name, metric, labels)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+def subject_key(subject: Subject) -> str:
+    return f"{subject.kind}:{subject.id}"
+
+
+def subject_of(key: str) -> Subject:
+    kind, _, id_ = key.partition(":")
+    return Subject(kind, id_)  # type: ignore[arg-type]
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+@dataclass
+class Changes:
+    """What one transaction writes. None deletes."""
+
+    notes: dict[tuple[str, str], Any] = field(default_factory=dict)
+    memory: dict[tuple[Subject, str], str] = field(default_factory=dict)
+    seen: dict[tuple[str, str], float] = field(default_factory=dict)
+    forget_before: dict[str, float] = field(default_factory=dict)
+    dropped: list[Subject] = field(default_factory=list)
+    series: Mapping[SeriesKey, Series | None] = field(default_factory=dict)
+
+
+class State:
+    """Not thread-safe: the writer's lock guards it."""
+
+    def __init__(self, directory: Path | None, workspace: str, log: Log) -> None:
+        self._log = log
+        self._path = directory.expanduser() / f"{quote(workspace, safe='')}.sqlite" if directory else None
+        self._db = _open_file(self._path) if self._path else _connect(":memory:")
+        if self._db.execute("PRAGMA user_version").fetchone() == (0,):
+            self._db.executescript(_SCHEMA)
+
+    def notes(self, section: str) -> dict[str, Any]:
+        rows = self._db.execute("SELECT key, value FROM notes WHERE section = ?", (section,))
+        return {key: json.loads(value) for key, value in rows}
+
+    def memory(self, subject: Subject, collector: str) -> str:
+        query = "SELECT value FROM memory WHERE subject = ? AND collector = ?"
+        row = self._db.execute(query, (subject_key(subject), collector)).fetchone()
+        return str(row[0]) if row else "{}"
+
+    def has_seen(self, stream: str, key: str) -> bool:
+        query = "SELECT 1 FROM seen WHERE stream = ? AND key = ?"
+        return self._db.execute(query, (stream, key)).fetchone() is not None
+
+    def series(self, metrics: Iterable[Metric]) -> Iterator[tuple[SeriesKey, Series]]:
+        """The saved series of these metrics. A histogram whose buckets have changed starts again."""
+        by_name = {metric.name: metric for metric in metrics}
+        for subject, name, metric_name, labels, text, *times in self._db.execute("SELECT * FROM series"):
+            if not (metric := by_name.get(metric_name)):
+                continue
+            value = json.loads(text)
+            if isinstance(metric, Histogram):
+                if tuple(value["buckets"]) != metric.buckets:
+                    continue
+                value = Distribution(tuple(value["counts"]), value["sum"])
+            key = (Owner(subject_of(subject), name), metric, tuple(json.loads(labels).items()))
+            yield key, Series(value, *times)
+
+    def commit(self, changes: Changes) -> None:
+        try:
+            self._write(changes)
+        except sqlite3.OperationalError as error:
+            if not self._path:
+                raise
+            # The file still holds its last whole transaction, from which a restart can catch up.
+            self._log.error(
+                "cannot save state, so it stays in memory: free the disk, then restart",
+                file=self._path,
+                why=error,
+            )
+            in_memory = _connect(":memory:")
+            self._db.backup(in_memory)
+            self._db.close()
+            self._db, self._path = in_memory, None
+            self._write(changes)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _write(self, changes: Changes) -> None:
+        with self._db as db:
+            for (section, key), value in changes.notes.items():
+                if value is None:
+                    db.execute("DELETE FROM notes WHERE section = ? AND key = ?", (section, key))
+                else:
+                    db.execute("REPLACE INTO notes VALUES (?, ?, ?)", (section, key, to_json(value)))
+            for (subject, collector), text in changes.memory.items():
+                db.execute("REPLACE INTO memory VALUES (?, ?, ?)", (subject_key(subject), collector, text))
+            for subject in changes.dropped:
+                db.execute("DELETE FROM memory WHERE subject = ?", (subject_key(subject),))
+            db.executemany("REPLACE INTO seen VALUES (?, ?, ?)", [(*k, time) for k, time in changes.seen.items()])
+            db.executemany("DELETE FROM seen WHERE stream = ? AND time < ?", changes.forget_before.items())
+            if self._path:  # in memory, the store has them already
+                for series_key, series in changes.series.items():
+                    _write_series(db, series_key, series)
+
+
+def _write_series(db: sqlite3.Connection, key: SeriesKey, series: Series | None) -> None:
+    owner, metric, labels = key
+    place = (subject_key(owner.subject), owner.name, metric.name, to_json(dict(labels)))
+    if series is None:
+        db.execute("DELETE FROM series WHERE subject = ? AND name = ? AND metric = ? AND labels = ?", place)
+        return
+    value: object = series.value
+    if isinstance(metric, Histogram) and isinstance(series.value, Distribution):
+        value = {"buckets": metric.buckets, **series.value._asdict()}
+    db.execute("REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, to_json(value), *series[1:]))
+
+
+def _connect(target: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(target, check_same_thread=False, timeout=0)
+
+
+def _open_file(path: Path) -> sqlite3.Connection:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        db = _connect(path)
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            db.close()
+            raise UsageError(f"{path} was written by a newer release: upgrade, or use another --state.dir")
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE; COMMIT;")
+    except (OSError, sqlite3.Error) as error:
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
+            raise UsageError(f"another exporter is using {path}: stop it, or use another --state.dir") from None
+        raise UsageError(f"cannot open {path} ({error}): move it away, or use another --state.dir") from None
+    return db

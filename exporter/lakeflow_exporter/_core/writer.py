@@ -1,0 +1,240 @@
+"""Takes batches from one workspace's feeds: drops duplicates, runs the collectors, commits, publishes."""
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from lakeflow_exporter._clock import HOUR, MINUTE, Clock
+from lakeflow_exporter._collectors import Selection
+from lakeflow_exporter._core.catalog import Catalog, Entry
+from lakeflow_exporter._core.context import WriterContext
+from lakeflow_exporter._core.notices import Gone, Hidden, HistoryBatch, Listed, Named, Notice, Settled, Used
+from lakeflow_exporter._core.policy import Policy
+from lakeflow_exporter._core.snapshot import Snapshot
+from lakeflow_exporter._core.state import Changes, State, subject_key
+from lakeflow_exporter._core.store import Owner, Store
+from lakeflow_exporter._errors import one_line
+from lakeflow_exporter._health import Health
+from lakeflow_exporter._plugin import Batch, Handler
+from lakeflow_exporter.records import WORKSPACE, Definition, Event, Record, RunOutcomes, Subject
+
+KEEP_IDS = 48 * HOUR
+TIDY_EVERY = 10 * MINUTE
+
+
+class Writer:
+    """`snapshot` is all that other threads may read, apart from the catalog and their own cursor."""
+
+    def __init__(
+        self,
+        state: State,
+        store: Store,
+        selection: Selection,
+        policy: Policy,
+        health: Health,
+        clock: Clock,
+        since: float,
+    ) -> None:
+        self._state = state
+        self._store = store
+        self._selection = selection
+        self._policy = policy
+        self._health = health
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._changes = Changes()
+        self._contexts: dict[tuple[Subject, str], WriterContext] = {}
+        self._handlers: dict[type[Record], list[tuple[str, Handler[Any]]]] = {}
+        self._cursors: dict[str, dict[str, Any]] = {}
+        self._fingerprints: dict[Subject, int] = {}
+        self._tidied = -math.inf
+
+        self.since: float = state.notes("writer").get("since", since)
+        self.catalog = Catalog(state.notes("catalog"), state.notes("listed"), self.since)
+        self.complete_until: dict[str, float] = state.notes("complete")
+        # Per stream, the instant before which ids are forgotten, and so events refused.
+        self._horizons: dict[str, float] = state.notes("horizon")
+        for key, series in state.series(filter(None, selection.metrics.values())):
+            store.put(key, series)
+        store.changes.clear()
+        self._changes.notes["writer", "since"] = self.since
+        self._commit()
+        self.snapshot: Snapshot = {}
+        self.publish()
+
+    def cursor(self, feed: str) -> Mapping[str, Any]:
+        """A live view. An entry whose key is an object's `subject_key` goes when the object does."""
+        with self._lock:
+            return self._cursor(feed)
+
+    def write(self, feed: str, batch: Batch) -> None:
+        with self._lock:
+            now = self._clock.now()
+            for key, value in batch.cursor.items():
+                self._set_cursor(feed, key, value)
+            for record in batch.records:
+                self._take(feed, record, isinstance(batch, HistoryBatch), now)
+            if batch.complete_until is not None:
+                self.complete_until[feed] = self._changes.notes["complete", feed] = batch.complete_until
+                self._forget_before(feed, batch.complete_until - KEEP_IDS)
+            self._commit()
+
+    def publish(self) -> None:
+        """Let time take its effect, and show all that has been committed."""
+        with self._lock:
+            now = self._clock.now()
+            if now - self._tidied >= TIDY_EVERY:
+                self._tidied = now
+                for subject in self.catalog.expired(now):
+                    self._drop(subject, now)
+                self._store.expire_idle(now)
+            self._store.run_timers(now)
+            self._commit()
+            self.snapshot = self._store.snapshot()
+
+    def close(self) -> None:
+        """Keeps the lock, so that a feed still at work waits for the process to end and writes nothing."""
+        self._lock.acquire()
+        self._state.close()
+
+    def _take(self, feed: str, record: Record, is_history: bool, now: float) -> None:
+        subject = record.subject
+        if isinstance(record, Notice):
+            self._take_notice(feed, record, now)
+        elif isinstance(record, Definition):
+            self._define(feed, record, now)
+        elif subject != WORKSPACE and not self.catalog.get(subject):
+            return
+        elif isinstance(record, Event):
+            if is_history or self._is_new(record):
+                self._deliver(feed, record, now, counts=not is_history and record.time >= self.since)
+        else:
+            if isinstance(record, RunOutcomes):
+                self.catalog.note_runs(subject, record.runs)
+            if getattr(record, "complete", False):
+                self.catalog.change(subject, has_history=True)
+            self._deliver(feed, record, now)
+
+    def _take_notice(self, feed: str, notice: Notice, now: float) -> None:
+        subject, entry = notice.subject, self.catalog.get(notice.subject)
+        match notice:
+            case Named():
+                self._name(subject, notice.name, now)
+            case Gone() if entry:
+                self._drop(subject, now)
+            case Hidden() if entry and entry.hidden_since is None:
+                self.catalog.change(subject, hidden_since=now)
+            case Used() if entry:
+                self.catalog.change(subject, last_used=now)
+            case Listed():
+                self.catalog.listed_at[notice.kind] = self._changes.notes["listed", notice.kind] = notice.time
+            case Settled() if entry or subject == WORKSPACE:
+                self._forget_before(_stream(feed, subject), notice.time)
+
+    def _define(self, feed: str, definition: Definition, now: float) -> None:
+        subject = definition.subject
+        entry = self._name(subject, definition.name, now)
+        # A job's `get` always tells who it runs as, but its listing may not.
+        definition = replace(definition, run_as=definition.run_as or entry.run_as)
+        self.catalog.change(subject, run_as=definition.run_as)
+        fingerprint = hash(repr(definition))
+        if self._fingerprints.get(subject) != fingerprint:
+            self._fingerprints[subject] = fingerprint
+            self._deliver(feed, self._policy.complete(definition), now)
+
+    def _name(self, subject: Subject, name: str, now: float) -> Entry:
+        if (entry := self.catalog.get(subject)) and entry.name != name:
+            self._store.rename(Owner(subject, entry.name), Owner(subject, name), now)
+        return self.catalog.name(subject, name)
+
+    def _drop(self, subject: Subject, now: float) -> None:
+        if entry := self.catalog.get(subject):
+            self._store.retire_all(Owner(subject, entry.name), now)
+            self.catalog.remove(subject)
+        self._fingerprints.pop(subject, None)
+        self._changes.dropped.append(subject)
+        for feed in self._cursors:
+            self._set_cursor(feed, subject_key(subject), None)
+        if subject.kind == "pipeline":
+            stream = _stream("events", subject)
+            self._horizons.pop(stream, None)
+            self._changes.notes["horizon", stream] = None
+            self._changes.forget_before[stream] = math.inf
+
+    def _is_new(self, event: Event) -> bool:
+        stream = _stream(event.feed, event.subject)
+        if event.time < self._horizons.get(stream, -math.inf):
+            return False
+        if (stream, event.key) in self._changes.seen or self._state.has_seen(stream, event.key):
+            return False
+        self._changes.seen[stream, event.key] = event.time
+        return True
+
+    def _forget_before(self, stream: str, horizon: float) -> None:
+        if horizon - self._horizons.get(stream, -math.inf) >= TIDY_EVERY:
+            self._horizons[stream] = self._changes.forget_before[stream] = horizon
+            self._changes.notes["horizon", stream] = horizon
+
+    def _deliver(self, feed: str, record: Record, now: float, counts: bool = True) -> None:
+        entry = self.catalog.get(record.subject)
+        owner = Owner(record.subject, entry.name if entry else "")
+        for collector, handler in self._handlers_of(type(record)):
+            context = self._contexts.get((record.subject, collector))
+            if context is None:
+                context = WriterContext(collector, owner, now, self._selection.metrics, self._store, self._state)
+                self._contexts[record.subject, collector] = context
+            context.owner, context.counts = owner, counts
+            try:
+                handler(record, context)
+            except Exception as error:
+                self._report(collector, feed, getattr(record, "key", subject_key(record.subject)), error)
+
+    def _handlers_of(self, record_type: type[Record]) -> list[tuple[str, Handler[Any]]]:
+        if record_type not in self._handlers:
+            self._handlers[record_type] = [
+                (name, handler)
+                for name, collector in self._selection.collectors.items()
+                for wanted, handler in collector._handlers
+                if issubclass(record_type, wanted)
+            ]
+        return self._handlers[record_type]
+
+    def _report(self, collector: str, feed: str, record: str, error: Exception) -> None:
+        why = f"collector {collector} raised {one_line(repr(error))}; --no-collector.{collector} turns it off"
+        self._health.skip(feed, "collector_error", record, why)
+
+    def _cursor(self, feed: str) -> dict[str, Any]:
+        if feed not in self._cursors:
+            self._cursors[feed] = self._state.notes(f"cursor/{feed}")
+        return self._cursors[feed]
+
+    def _set_cursor(self, feed: str, key: str, value: Any) -> None:
+        cursor = self._cursor(feed)
+        if cursor.get(key) == value:
+            return
+        self._changes.notes[f"cursor/{feed}", key] = value
+        if value is None:
+            del cursor[key]
+        else:
+            cursor[key] = value
+
+    def _commit(self) -> None:
+        changes, self._changes = self._changes, Changes()
+        contexts, self._contexts = self._contexts, {}
+        for (subject, collector), context in contexts.items():
+            try:
+                if text := context.changed_memory():
+                    changes.memory[subject, collector] = text
+            except (TypeError, ValueError) as error:
+                self._report(collector, "memory", subject_key(subject), error)
+        changes.series, self._store.changes = self._store.changes, {}
+        changes.notes |= {("catalog", key): entry for key, entry in self.catalog.changes.items()}
+        self.catalog.changes.clear()
+        self._state.commit(changes)
+
+
+def _stream(feed: str, subject: Subject) -> str:
+    """Ids are kept per feed, and per pipeline for events, as each pipeline is read at its own pace."""
+    return f"{feed}/{subject.id}" if feed == "events" else feed

@@ -1,0 +1,1 @@
+"""Talking to Databricks: credentials, the request budget, retries and errors."""

@@ -1,0 +1,73 @@
+"""The SDK's HTTP adapter. It raises our own errors, which the SDK does not retry for five minutes."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from lakeflow_exporter._errors import TransientError, UnreachableError
+
+CONNECT_TIMEOUT = 5
+READ_TIMEOUT = 30
+DISCOVERY_TIMEOUT = 10
+
+_API = re.compile(r"/api/[\d.]+/(.*)")
+_PATH_WORD = re.compile(r"[a-z_-]+")
+_PIPELINE_IDS = re.compile(r"^pipelines/[^/]+(/updates/[^/]+)?")
+
+
+class Transport(HTTPAdapter):
+    """Calls `count(api, code)` for each request sent."""
+
+    def __init__(self, count: Callable[[str, str], None]) -> None:
+        super().__init__(pool_maxsize=16)
+        self._count = count
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        url = urlsplit(str(request.url))
+        api = api_name(url.path)
+        options["timeout"] = (CONNECT_TIMEOUT, DISCOVERY_TIMEOUT if api == "discovery" else READ_TIMEOUT)
+        try:
+            response = super().send(request, *args, **options)
+            body = response.content
+        except requests.RequestException as error:
+            self._count(api, "error")
+            raise UnreachableError(unreachable(url.netloc, error)) from None
+        status = response.status_code
+        self._count(api, str(status))
+        if status == 429:
+            raise TransientError(
+                f"Databricks throttles {api} (429): lower max_requests_per_second, or raise --poll.interval",
+                retry_after=_retry_after(response),
+            )
+        if status >= 500:
+            raise TransientError(f"Databricks answers {api} with {status}: check its status page")
+        if status == 200 and not body.strip():  # the SDK would pass this on as an empty list
+            raise TransientError(f"the reply to {api} is empty: check any proxy on the way to {url.netloc}")
+        return response
+
+
+def api_name(path: str) -> str:
+    """A bounded label for a path: `jobs/runs/list`, `pipelines/events`."""
+    if not (match := _API.match(path)):
+        return "discovery" if "/.well-known/" in path else "other"
+    name = _PIPELINE_IDS.sub(lambda ids: "pipelines/updates/get" if ids[1] else "pipelines/*", match[1])
+    name = {"pipelines": "pipelines/list", "pipelines/*": "pipelines/get"}.get(name, name)
+    return "/".join([word for word in name.split("/") if _PATH_WORD.fullmatch(word)][:3])
+
+
+def unreachable(host: str, error: BaseException) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        return f"TLS with {host} failed: check the host, or name your CA's file in REQUESTS_CA_BUNDLE"
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    reason = getattr(error, "strerror", None) or ("timed out" if isinstance(error, TimeoutError) else None)
+    return f"cannot reach {host} ({reason or type(error).__name__}): check the host, the network and HTTPS_PROXY"
+
+
+def _retry_after(response: requests.Response) -> float:
+    header = response.headers.get("Retry-After", "")
+    return float(header) if header.isdecimal() else 1.0

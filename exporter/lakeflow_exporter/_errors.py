@@ -1,0 +1,38 @@
+"""Errors that reach the user. Each message is one line that names the cause and the cure."""
+
+
+class UsageError(Exception):
+    """A flag, the config or the environment is wrong: exit status 2."""
+
+
+class DatabricksError(Exception):
+    """Databricks could not be read: exit status 1."""
+
+
+class UnreachableError(DatabricksError):
+    """No connection, or no answer in time."""
+
+
+class UnauthorizedError(DatabricksError):
+    """The workspace refuses the credentials."""
+
+
+class TransientError(DatabricksError):
+    """Throttling, a server fault or a broken reply: the same request may work next time."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ForbiddenError(DatabricksError):
+    """The credentials are good, but may not see this object."""
+
+
+class NotFoundError(DatabricksError):
+    """Databricks says that this object does not exist."""
+
+
+def one_line(text: object, limit: int = 300) -> str:
+    line = " ".join(str(text).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

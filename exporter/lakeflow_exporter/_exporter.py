@@ -1,0 +1,96 @@
+"""All workspaces of one process, and the one view of them that the outputs read."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.metrics_core import Metric as Family
+
+from lakeflow_exporter import _collectors, _health
+from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._config import Config, WorkspaceConfig
+from lakeflow_exporter._core.snapshot import Snapshot
+from lakeflow_exporter._core.store import FADE, SeriesLimit, Store
+from lakeflow_exporter._databricks import credentials
+from lakeflow_exporter._errors import UsageError
+from lakeflow_exporter._metrics import Metric
+from lakeflow_exporter._workspace import Workspace
+
+
+class View(NamedTuple):
+    """The exporter's own metrics, and each workspace's snapshot."""
+
+    own: list[Family]
+    snapshots: list[Snapshot]
+
+
+class Exporter:
+    """Counters cover what ends after `since`, by default now. Read `once`, nothing warms up or fades."""
+
+    def __init__(self, config: Config, clock: Clock | None = None, since: float | None = None, once: bool = False):
+        clock = clock or Clock()
+        self.started = clock.now()
+        self.config = config
+        self.workspaces: list[Workspace] = []
+        self._limit = SeriesLimit(config.max_series)
+        self._process = ProcessCollector(registry=CollectorRegistry())
+        self._threads: list[threading.Thread] = []
+        selection = _collectors.select(config)
+        since = round(self.started if since is None else since, 3)
+        for settings, name, host in _named(config.workspaces or [WorkspaceConfig()]):
+            health = _health.Health(name, host, config.poll_interval, clock)
+            store = Store(name, self._limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
+            self.workspaces.append(Workspace(settings, health, store, config, selection, clock, since))
+
+    @property
+    def is_ready(self) -> bool:
+        return all(workspace.is_ready for workspace in self.workspaces)
+
+    @property
+    def is_healthy(self) -> bool:
+        return all(thread.is_alive() for thread in self._threads)
+
+    def start(self) -> None:
+        threads = [thread for workspace in self.workspaces for thread in workspace.threads()]
+        for thread in threads:
+            thread.start()
+        self._threads = threads
+
+    def close(self) -> None:
+        for workspace in self.workspaces:
+            workspace.close()
+
+    def view(self) -> View:
+        # Health first: it may then be older than the series, but never newer.
+        readings = [reading for workspace in self.workspaces for reading in workspace.health.readings()]
+        readings += _health.process_readings(self._limit.held, self._limit.refused)
+        own = [family for family in (*_families(readings), *self._process.collect()) if self._wants(family)]
+        return View(own, [workspace.writer.snapshot for workspace in self.workspaces])
+
+    def _wants(self, family: Family) -> bool:
+        return self.config.metrics.wants(family.samples[0].name)
+
+
+def _named(workspaces: list[WorkspaceConfig]) -> Iterator[tuple[WorkspaceConfig, str, str]]:
+    hosts = [credentials.resolve(workspace).host for workspace in workspaces]
+    names = [w.name or str(urlsplit(host).hostname) for w, host in zip(workspaces, hosts, strict=True)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"{count} workspaces are named {name}: give each a name of its own")
+    return zip(workspaces, names, hosts, strict=True)
+
+
+def empty_family(metric: Metric) -> Family:
+    return Family(metric.name.removesuffix("_total"), metric.help, metric.type)
+
+
+def _families(readings: Iterable[_health.Reading]) -> Iterable[Family]:
+    families: dict[Metric, Family] = {}
+    for metric, labels, value in readings:
+        if metric not in families:
+            families[metric] = empty_family(metric)
+        families[metric].add_sample(metric.name, labels, float(value))
+    return families.values()

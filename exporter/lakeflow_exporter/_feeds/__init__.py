@@ -1,0 +1,1 @@
+"""The bundled feeds. Every oddity of the service ends in this package."""

@@ -1,0 +1,102 @@
+"""What the bundled feeds share: their access to the workspace, paging, and skipping a bad record."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._config import Config
+from lakeflow_exporter._core.writer import Writer
+from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._databricks.client import Client
+from lakeflow_exporter._errors import TransientError
+from lakeflow_exporter._feeds.fields import Json, UnreadableError, as_object
+from lakeflow_exporter._health import Health
+from lakeflow_exporter._plugin import Feed
+
+if TYPE_CHECKING:
+    from lakeflow_exporter._feeds.lookup import Lookup
+
+T = TypeVar("T")
+Query = Mapping[str, Any]
+
+_ID_FIELDS = ("id", "query_id", "run_id", "job_id", "update_id", "pipeline_id")
+
+
+class FeedSource:
+    """One feed's view of its workspace. Plugins see the part that `Source` names."""
+
+    def __init__(
+        self, feed: str, priority: Priority, client: Client, writer: Writer, health: Health, clock: Clock
+    ) -> None:
+        self.feed = feed
+        self.since = writer.since
+        self.cursor = writer.cursor(feed)
+        self.catalog = writer.catalog
+        self.now = clock.now
+        self.link = client.link
+        self.log = health.log
+        self._priority = priority
+        self._client = client
+        self._health = health
+
+    def get(self, path: str, query: Query | None = None) -> Json:
+        return self._client.get(path, query, self._priority)
+
+    def replies(self, path: str, query: Query, with_token: Query | None = None) -> Iterator[Json]:
+        """Every page: only a missing token ends a listing, never a short page.
+
+        Some APIs want the whole query again beside the token; others allow only `with_token`.
+        """
+        tokens: set[str] = set()
+        reply = self.get(path, query)
+        yield reply
+        while token := reply.get("next_page_token"):
+            if str(token) in tokens:
+                raise TransientError(f"{path} gives the same page token again: the next poll starts over")
+            tokens.add(str(token))
+            reply = self.get(path, {**(query if with_token is None else with_token), "page_token": token})
+            yield reply
+
+    def pages(self, path: str, key: str, query: Query, with_token: Query | None = None) -> Iterator[list[Json]]:
+        for reply in self.replies(path, query, with_token):
+            items = reply.get(key) or []
+            if not isinstance(items, list):
+                raise TransientError(f"{key} in the reply to {path} is no list: the next poll starts over")
+            yield [item for item in items if self.read(item, as_object) is not None]
+
+    def read(self, raw: Any, parse: Callable[[Any], T]) -> T | None:
+        """Parse one record, or skip and count it."""
+        try:
+            return parse(raw)
+        except UnreadableError as error:
+            ids = (str(raw[key])[:80] for key in _ID_FIELDS if isinstance(raw, dict) and raw.get(key))
+            self.skip("unreadable", next(ids, None) or f"unnamed-{hash(repr(raw)):x}", str(error))
+            return None
+
+    def skip(self, reason: str, record: str, why: str) -> None:
+        self._health.skip(self.feed, reason, record, why)
+
+
+class RestFeed(Feed):
+    """A bundled feed.
+
+    `needs` are the feeds that must run beside it. One that `follows` another polls as soon as that has.
+    `has_more` says that the last poll left work for the next.
+    """
+
+    priority: ClassVar[Priority]
+    needs: ClassVar[tuple[str, ...]] = ()
+    follows: ClassVar[str | None] = None
+    has_more = False
+    source: FeedSource
+
+    def __init__(self, source: FeedSource, lookup: "Lookup", config: Config) -> None:
+        super().__init__(source)
+        self.lookup = lookup
+        self.config = config
+        self.interval = self.every * config.poll_interval
+
+    def stretch(self, requests: int, at_least: float = 0) -> None:
+        """Set the interval so that a listing of this many requests takes at most a third of the budget."""
+        needed = 3 * requests / self.config.max_requests_per_second
+        self.interval = max(self.every * self.config.poll_interval, needed, at_least)

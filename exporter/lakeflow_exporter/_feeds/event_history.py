@@ -1,0 +1,86 @@
+"""Each pipeline's past, loaded once, in the background, failing pipelines first. It reads 1,000 events at most."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from lakeflow_exporter._config import Config
+from lakeflow_exporter._core.notices import HistoryBatch
+from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.fields import iso
+from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.rounds import Faults, load_histories
+from lakeflow_exporter._feeds.updates import UpdateReader
+from lakeflow_exporter._plugin import Batch
+from lakeflow_exporter.records import Subject, Update, UpdateOutcomes
+
+PAGES, PAGE_SIZE = 4, 200
+EVENTS_TO_FIND_AN_END = 100
+MOST_UPDATES = 1000
+
+
+class EventHistoryFeed(RestFeed):
+    name = "event_history"
+    priority = Priority.HISTORY
+    follows = "pipelines"
+
+    def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
+        super().__init__(source, lookup, config)
+        self._reader = UpdateReader(source, lookup)
+        self._faults = Faults()
+
+    def poll(self) -> Iterator[Batch]:
+        listed_at = self.source.catalog.listed_at.get("pipeline")
+        yield from load_histories(self.source, "pipeline", self._faults, self._load, self._is_failing)
+        yield Batch(complete_until=listed_at)
+
+    def _is_failing(self, subject: Subject) -> bool:
+        return any(update.result == "failed" for update in self.lookup.latest_updates.get(subject, ())[:2])
+
+    def _load(self, subject: Subject) -> Batch:
+        entry, latest = self.source.catalog.get(subject), self.lookup.latest_updates.get(subject)
+        if entry is None or latest is None or any(subject == refused for refused, _ in self.lookup.forbidden.copy()):
+            return Batch()  # left for a later poll
+        if not latest:
+            return Batch([UpdateOutcomes(subject=subject, updates=(), complete=True)])
+
+        listed = self._back_to_a_success(subject, entry.live_from) or [
+            update
+            for update in latest
+            if update.result
+            and (update.start or 0) < entry.live_from
+            and self._reader.counts(subject, update.update_id)
+        ]
+        pages = self._reader.event_pages(subject, PAGE_SIZE, {"filter": f"timestamp < '{iso(entry.live_from)}'"})
+        events, ended, _ = self._reader.read_events(
+            subject, [raw for page in islice(pages, PAGES) for raw in page][::-1]
+        )
+        updates = {update.update_id: update for update in (*listed, *ended)}
+        for update in _whose_end_matters(listed):
+            if updates[update.update_id].end is None:
+                updates |= {found.update_id: found for found in self._find_end(subject, update)}
+        return HistoryBatch([*events, UpdateOutcomes(subject=subject, updates=tuple(updates.values()), complete=True)])
+
+    def _back_to_a_success(self, subject: Subject, before: float) -> list[Update]:
+        updates = []
+        for update, counts in islice(self._reader.listing(subject), MOST_UPDATES):
+            if counts and update.result and (update.start or 0) < before:
+                updates.append(update)
+                if update.result == "succeeded":
+                    break
+        return updates
+
+    def _find_end(self, subject: Subject, update: Update) -> list[Update]:
+        if "'" in update.update_id:
+            return []
+        # METRICS events go on for hours after an update's end.
+        query = {"filter": f"update_id = '{update.update_id}' AND level in ('INFO','WARN','ERROR')"}
+        return self._reader.read_events(
+            subject, next(self._reader.event_pages(subject, EVENTS_TO_FIND_AN_END, query))
+        ).ended
+
+
+def _whose_end_matters(newest_first: Sequence[Update]) -> list[Update]:
+    """The last success, and the first failure after it."""
+    failures = [update for update in newest_first if update.result == "failed"]
+    return [update for update in newest_first if update.result == "succeeded"] + failures[-1:]

@@ -1,0 +1,106 @@
+"""Typed reading of raw JSON. A missing field is None; one of the wrong kind makes its record unreadable."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+Json = dict[str, Any]
+
+_LAST_INSTANT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+
+
+class UnreadableError(Exception):
+    """The message names the field, never its value: values can be sensitive."""
+
+
+def as_object(value: object, name: str = "the record") -> Json:
+    if not isinstance(value, dict):
+        raise UnreadableError(f"{name} is no object")
+    return value
+
+
+def child(raw: Json, *path: str) -> Json:
+    for key in path:
+        value = raw.get(key)
+        raw = {} if value is None else as_object(value, key)
+    return raw
+
+
+def children(raw: Json, key: str) -> list[Json]:
+    value = raw.get(key)
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise UnreadableError(f"{key} is no list")
+    return [as_object(item, f"an item of {key}") for item in value]
+
+
+def text(raw: Json, key: str) -> str | None:
+    """Also reads ids, which are numbers in one API and strings in another."""
+    value = raw.get(key)
+    if isinstance(value, str):
+        # JSON can hold half a surrogate pair, which UTF-8 cannot.
+        return (value if value.isascii() else value.encode(errors="replace").decode()) or None
+    if value is None:
+        return None
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    raise UnreadableError(f"{key} is no text")
+
+
+def required(raw: Json, key: str) -> str:
+    if value := text(raw, key):
+        return value
+    raise UnreadableError(f"{key} is missing")
+
+
+def word(raw: Json, key: str) -> str | None:
+    value = text(raw, key)
+    return value.lower() if value else None
+
+
+def number(raw: Json, key: str) -> float | None:
+    """Numbers may come as strings. Spark writes a negative one for "unknown"."""
+    value = raw.get(key)
+    if value is None:
+        return None
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if isinstance(value, bool) or not math.isfinite(result):
+        raise UnreadableError(f"{key} is no number")
+    return result if result >= 0 else None
+
+
+def seconds(raw: Json, key: str) -> float | None:
+    milliseconds = number(raw, key)
+    return None if milliseconds is None else milliseconds / 1000
+
+
+def instant(raw: Json, key: str) -> float | None:
+    """Epoch milliseconds or an ISO time. 0 stands for a time that has not come."""
+    value = raw.get(key)
+    if isinstance(value, str) and not value.isdecimal():
+        try:
+            moment = datetime.fromisoformat(value)
+        except ValueError:
+            raise UnreadableError(f"{key} is no time") from None
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    time = seconds(raw, key)
+    if time and time > _LAST_INSTANT:
+        raise UnreadableError(f"{key} is no time")
+    return time or None
+
+
+def tags(raw: Json) -> dict[str, str]:
+    given = child(raw, "tags")
+    return {key: text(given, key) or "" for key in given}
+
+
+def millis(time: float) -> int:
+    return round(time * 1000)
+
+
+def iso(time: float) -> str:
+    return datetime.fromtimestamp(millis(time) / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

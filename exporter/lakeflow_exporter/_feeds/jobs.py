@@ -1,0 +1,35 @@
+"""The listing of jobs."""
+
+from collections.abc import Iterator
+
+from lakeflow_exporter._clock import MINUTE
+from lakeflow_exporter._core.catalog import is_submitted
+from lakeflow_exporter._core.notices import Listed
+from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._feeds.base import RestFeed
+from lakeflow_exporter._feeds.definitions import confirm_missing, read_job
+from lakeflow_exporter._feeds.lookup import submitted_job
+from lakeflow_exporter._plugin import Batch
+from lakeflow_exporter.records import WORKSPACE, Subject
+
+REQUESTS_PER_MINUTE = 20
+
+
+class JobsFeed(RestFeed):
+    name = "jobs"
+    every = 4
+    priority = Priority.LISTING
+
+    def poll(self) -> Iterator[Batch]:
+        began = self.source.now()
+        listed: set[Subject] = set()
+        requests = 0
+        for page in self.source.pages("/api/2.2/jobs/list", "jobs", {"limit": 100}):
+            requests += 1
+            listed.update(Subject("job", str(raw.get("job_id"))) for raw in page)
+            yield Batch([job for raw in page if (job := read_job(self.source, raw))])
+        self.stretch(requests, at_least=requests * MINUTE / REQUESTS_PER_MINUTE)
+        yield from confirm_missing(self.source, "job", listed)
+        # Submitted names are in no listing, and the config may have changed since they were saved.
+        submitted = [submitted_job(subject) for subject in self.source.catalog.entries("job") if is_submitted(subject)]
+        yield Batch([*submitted, Listed(subject=WORKSPACE, kind="job", time=began)], complete_until=began)

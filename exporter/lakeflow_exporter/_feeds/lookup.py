@@ -1,0 +1,155 @@
+"""The joins that feeds share. What is not known yet is fetched, by the feed that asks and at its priority."""
+
+import threading
+from typing import Generic, NamedTuple, TypeVar
+
+from cachetools import TTLCache
+
+from lakeflow_exporter._clock import DAY, MINUTE, Clock
+from lakeflow_exporter._core.catalog import OTHER_SUBMITTED, SUBMITTED, is_submitted
+from lakeflow_exporter._core.notices import Gone, Hidden, Named, Used
+from lakeflow_exporter._core.writer import Writer
+from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundError
+from lakeflow_exporter._feeds import run_names
+from lakeflow_exporter._feeds.base import FeedSource
+from lakeflow_exporter._feeds.definitions import fetch_definition
+from lakeflow_exporter._feeds.fields import Json, instant, required, text
+from lakeflow_exporter._plugin import Batch
+from lakeflow_exporter.records import WORKSPACE, Job, Record, Run, Subject, Update
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+GET_RUN = "/api/2.2/jobs/runs/get"
+
+
+class Cache(Generic[K, V]):
+    """A bounded cache that several threads may use."""
+
+    def __init__(self, size: int, lifetime: float, clock: Clock) -> None:
+        self._items: TTLCache[K, V] = TTLCache(size, lifetime, timer=clock.now)
+        self._lock = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        with self._lock:
+            return self._items.get(key)
+
+    def put(self, key: K, value: V) -> None:
+        with self._lock:
+            self._items[key] = value
+
+
+class TaskRun(NamedTuple):
+    subject: Subject
+    run_id: str
+    task_key: str
+    start: float | None
+
+
+class KnownUpdate(NamedTuple):
+    """`counts` is false for a validate-only or test-only update."""
+
+    update: Update
+    counts: bool
+
+
+class Lookup:
+    def __init__(self, writer: Writer, max_submitted_names: int, clock: Clock) -> None:
+        # What the pipelines feed last listed, with the newest update first.
+        self.latest_updates: dict[Subject, tuple[Update, ...]] = {}
+        # Pipelines that are listed and yet answer 403, with the feed that they refuse.
+        self.forbidden: set[tuple[Subject, str]] = set()
+        self.updates: Cache[str, KnownUpdate] = Cache(20_000, DAY, clock)
+        self._writer = writer
+        self._catalog = writer.catalog
+        self._clock = clock
+        self._max_submitted_names = max_submitted_names
+        self._naming = threading.Lock()
+        self._task_runs: Cache[str, TaskRun] = Cache(20_000, DAY, clock)
+        self._absent: Cache[Subject | str, Record] = Cache(20_000, 10 * MINUTE, clock)
+        self._get_failed_at = -float("inf")
+
+    def ensure(self, source: FeedSource, subject: Subject, name: str | None = None) -> bool:
+        """Have the object in the catalog, if it exists. With a `name`, one that cannot be read is added too."""
+        if subject == WORKSPACE or self._catalog.get(subject):
+            return True
+        if is_submitted(subject):
+            return False
+        record = self._absent.get(subject) or self._fetch(source, subject, name)
+        if isinstance(record, Gone | Hidden):
+            self._absent.put(subject, record)
+            if isinstance(record, Gone) or not name:
+                return False
+            record = Named(subject=subject, name=name)
+        self._writer.write(source.feed, Batch([record]))
+        return True
+
+    def job_of(self, source: FeedSource, run: Json) -> Subject | None:
+        """The job that a run counts under, or None if that has been deleted."""
+        if text(run, "run_type") in ("SUBMIT_RUN", "WORKFLOW_RUN"):  # their job ids are throwaways
+            return self._submitted(source, run_names.fold(text(run, "run_name")))
+        subject = Subject("job", required(run, "job_id"))
+        return subject if self.ensure(source, subject, text(run, "run_name") or "Untitled") else None
+
+    def note_tasks(self, subject: Subject, run: Run) -> None:
+        for task in run.tasks:
+            self._task_runs.put(task.run_id, TaskRun(subject, task.run_id, task.task_key, task.start))
+
+    def task_run(self, source: FeedSource, run_id: str) -> TaskRun | None:
+        """The task that a task run belongs to. An iteration belongs to its for-each task."""
+        task = self._task_runs.get(run_id)
+        if (task is None or task.start is None) and not self._absent.get(run_id):
+            try:
+                task = source.read(source.get(GET_RUN, {"run_id": run_id}), lambda raw: self._task_of(source, raw))
+            except (NotFoundError, ForbiddenError):
+                task = None
+            if task:
+                self._task_runs.put(run_id, task)
+            if task is None or task.start is None:
+                self._absent.put(run_id, Gone(subject=WORKSPACE))
+        return task if task and self._catalog.get(task.subject) else None
+
+    def _task_of(self, source: FeedSource, raw: Json) -> TaskRun | None:
+        run_id, parent, job_run = required(raw, "run_id"), text(raw, "parent_run_id"), text(raw, "job_run_id")
+        if parent and job_run and parent not in (job_run, run_id):
+            return self.task_run(source, parent)
+        tasks = raw.get("tasks")
+        only_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 and isinstance(tasks[0], dict) else {}
+        if not (task_key := text(raw, "task_key") or text(only_task, "task_key")):
+            return None
+        subject: Subject | None = Subject("job", required(raw, "job_id"))
+        if subject and not self._catalog.get(subject):
+            # A task run's name is its task key, so only the job run tells a submitted run's name.
+            parent = job_run or parent or run_id
+            subject = self.job_of(source, raw if parent == run_id else source.get(GET_RUN, {"run_id": parent}))
+        return TaskRun(subject, run_id, task_key, instant(raw, "start_time")) if subject else None
+
+    def _fetch(self, source: FeedSource, subject: Subject, name: str | None) -> Record:
+        """A run must not wait on a failing `jobs/get`: its own name serves until the listing comes."""
+        if name and self._clock.now() - self._get_failed_at < MINUTE:
+            return Named(subject=subject, name=name)
+        try:
+            return fetch_definition(source, subject) or Hidden(subject=subject)
+        except DatabricksError:
+            if not name:
+                raise
+            self._get_failed_at = self._clock.now()
+            return Named(subject=subject, name=name)
+
+    def _submitted(self, source: FeedSource, name: str) -> Subject:
+        subject = Subject("job", SUBMITTED + name)
+        with self._naming:
+            if not self._catalog.get(subject) and self._submitted_names() >= self._max_submitted_names:
+                source.log.warn_once(0, "further submitted runs count under submitted:other; see max_submitted_names")
+                subject = OTHER_SUBMITTED
+            entry = self._catalog.get(subject)
+            if not entry or self._clock.now() - (entry.last_used or 0) > DAY:
+                self._writer.write(source.feed, Batch([submitted_job(subject), Used(subject=subject)]))
+        return subject
+
+    def _submitted_names(self) -> int:
+        return sum(is_submitted(subject) and subject != OTHER_SUBMITTED for subject in self._catalog.entries("job"))
+
+
+def submitted_job(subject: Subject) -> Job:
+    return Job(subject=subject, name=subject.id.removeprefix(SUBMITTED), trigger="submitted", development=False)

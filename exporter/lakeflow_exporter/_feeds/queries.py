@@ -1,0 +1,131 @@
+"""Query history. A query counts once it is final; until then the cursor holds its id."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Literal
+
+from lakeflow_exporter._clock import DAY, HOUR, MINUTE
+from lakeflow_exporter._core.notices import Settled
+from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._feeds import words
+from lakeflow_exporter._feeds.base import Query, RestFeed
+from lakeflow_exporter._feeds.fields import Json, child, instant, millis, number, required, seconds, text
+from lakeflow_exporter._feeds.window import Window
+from lakeflow_exporter._plugin import Batch
+from lakeflow_exporter.records import WORKSPACE, QueryFinished, QueryTask, Subject
+
+PATH = "/api/2.0/sql/history/queries"
+# A query may show up 15 minutes late; counted from its end, its start lies further back still.
+SWEEP_DEPTH = 30 * MINUTE
+SWEEP_EVERY_POLLS = 20
+KEEP_IDS = 3 * HOUR
+GIVE_UP_AFTER = 3 * DAY
+IDS_PER_REQUEST = 50
+_WITH_METRICS = {"max_results": 100, "include_metrics": True}  # metrics are advised for small pages only
+_IDS_ONLY = {"max_results": 1000}
+_OPEN = "query:"
+
+
+class QueriesFeed(RestFeed):
+    name = "queries"
+    priority = Priority.LISTING
+    needs = ("jobs", "pipelines")
+
+    def poll(self) -> Iterator[Batch]:
+        now, source = self.source.now(), self.source
+        cursor = source.cursor.get("window")
+        window = Window(cursor, source.since, now, SWEEP_DEPTH, SWEEP_EVERY_POLLS * self.interval)
+        if cursor is None:
+            yield from self._find_long_queries(window.start, now)
+        yield from self._read_open_queries(now)
+        for start, end in window.slices():
+            # The last slice ends an hour from now, in case the service's clock is ahead.
+            for page in self._pages(_started(start, end or now + HOUR), _WITH_METRICS):
+                window.found += len(page)
+                yield self._batch(page, now)
+            settled = Settled(subject=WORKSPACE, time=(end or now) - KEEP_IDS - SWEEP_EVERY_POLLS * self.interval)
+            yield Batch([settled], {"window": window.cursor(end or now)}, complete_until=end or now)
+
+    def _pages(self, filter_by: Query, options: Query) -> Iterator[list[Json]]:
+        return self.source.pages(PATH, "res", {"filter_by": filter_by, **options}, with_token=options)
+
+    def _find_long_queries(self, before: float, now: float) -> Iterator[Batch]:
+        """Those that began before the first window, and were still running when counting began."""
+        since = self.source.since
+        filters: list[Query] = [{"statuses": [status]} for status in ("QUEUED", "RUNNING")]
+        if now - since > MINUTE:  # they may have ended by now
+            filters.append(_started(since - DAY, before))
+        for page in chain.from_iterable(self._pages(filter_by, _IDS_ONLY) for filter_by in filters):
+            ids = (self.source.read(raw, lambda query: _id_unless_over_by(query, since)) for raw in page)
+            yield Batch(cursor={_OPEN + query_id: now for query_id in ids if query_id})
+
+    def _read_open_queries(self, now: float) -> Iterator[Batch]:
+        seen_at = {key: time for key, time in dict(self.source.cursor).items() if key.startswith(_OPEN)}
+        ids = [key.removeprefix(_OPEN) for key in seen_at]
+        for first in range(0, len(ids), IDS_PER_REQUEST):
+            for page in self._pages({"statement_ids": ids[first : first + IDS_PER_REQUEST]}, _WITH_METRICS):
+                yield self._batch(page, now)
+        lost = [key for key, time in seen_at.items() if now - time > GIVE_UP_AFTER and key in self.source.cursor]
+        for key in lost:
+            self.source.skip("unavailable", key.removeprefix(_OPEN), "the query was not final after three days")
+        if lost:
+            yield Batch(cursor=dict.fromkeys(lost))
+
+    def _batch(self, page: Sequence[Json], now: float) -> Batch:
+        records, cursor = [], {}
+        for raw in page:
+            if not (query_id := self.source.read(raw, lambda query: required(query, "query_id"))):
+                continue
+            key = _OPEN + query_id
+            cursor[key] = None if _is_final(raw) else self.source.cursor.get(key, now)
+            if _is_final(raw) and (record := self.source.read(raw, lambda query: self._parse(query, now))):
+                records.append(record)
+        return Batch(records, cursor)
+
+    def _parse(self, raw: Json, now: float) -> QueryFinished:
+        metrics, start = child(raw, "metrics"), instant(raw, "query_start_time_ms")
+        duration = seconds(raw, "duration")  # not end minus start
+        job, task = self._job(child(raw, "query_source", "job_info"))
+        pipeline = self._existing("pipeline", text(child(raw, "query_source", "pipeline_info"), "pipeline_id"))
+        in_pipeline = pipeline if job else None
+        entry = self.source.catalog.get(in_pipeline) if in_pipeline else None
+        return QueryFinished(
+            subject=job or pipeline or WORKSPACE,
+            key=required(raw, "query_id"),
+            time=instant(raw, "query_end_time_ms") or (start + (duration or 0) if start else now),
+            result=words.translate(words.QUERY_RESULTS, text(raw, "status"), "query status"),
+            task=task,
+            pipeline_id=in_pipeline.id if in_pipeline else None,
+            pipeline_name=entry.name if entry else None,
+            warehouse_id=text(raw, "warehouse_id") or text(raw, "endpoint_id"),
+            duration=seconds(metrics, "total_time_ms") if duration is None else duration,
+            rows_read=number(metrics, "rows_read_count"),
+            rows_written=number(metrics, "write_remote_rows"),  # rows_produced_count is rows returned
+            read_bytes=number(metrics, "read_bytes"),
+            written_bytes=number(metrics, "write_remote_bytes"),
+            spilled_bytes=number(metrics, "spill_to_disk_bytes"),
+        )
+
+    def _job(self, info: Json) -> tuple[Subject | None, QueryTask | None]:
+        task_run_id, job_id = text(info, "job_task_run_id"), text(info, "job_id")
+        if task_run_id and (task := self.lookup.task_run(self.source, task_run_id)):
+            start = task.start or 0
+            return task.subject, QueryTask(task.run_id, task.task_key, start, start >= self.source.since - SWEEP_DEPTH)
+        # A submitted run's job id is no job's, so it does not pass.
+        return self._existing("job", job_id if job_id and job_id.isdecimal() else None), None
+
+    def _existing(self, kind: Literal["job", "pipeline"], id_: str | None) -> Subject | None:
+        return Subject(kind, id_) if id_ and self.lookup.ensure(self.source, Subject(kind, id_)) else None
+
+
+def _started(start: float, end: float) -> Query:
+    return {"query_start_time_range": {"start_time_ms": millis(start), "end_time_ms": millis(end)}}
+
+
+def _is_final(raw: Json) -> bool:
+    return raw.get("is_final") is True
+
+
+def _id_unless_over_by(raw: Json, time: float) -> str | None:
+    is_over = _is_final(raw) and (instant(raw, "query_end_time_ms") or 0) < time
+    return None if is_over else required(raw, "query_id")

@@ -1,0 +1,82 @@
+"""Turns listed runs into whole runs, and whole runs into records."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from lakeflow_exporter._feeds.base import FeedSource, Query
+from lakeflow_exporter._feeds.fields import Json, children, required, text
+from lakeflow_exporter._feeds.lookup import GET_RUN, Lookup
+from lakeflow_exporter._feeds.parse_jobs import parse_run
+from lakeflow_exporter.records import Event, RepairFinished, Run, RunFinished, Subject
+
+PAGE_SIZE = 25
+
+
+class JobRun(NamedTuple):
+    subject: Subject
+    run: Run
+
+
+class RunReader:
+    """Its methods give None for a run that cannot be read, or whose job has been deleted."""
+
+    def __init__(self, source: FeedSource, lookup: Lookup) -> None:
+        self._source = source
+        self._lookup = lookup
+        self._active_histories: LRUCache[tuple[str, int], object] = LRUCache(2000)
+
+    def pages(self, query: Query) -> Iterator[list[Json]]:
+        query = {**query, "limit": PAGE_SIZE, "expand_tasks": True}
+        return self._source.pages("/api/2.2/jobs/runs/list", "runs", query)
+
+    def from_listing(self, raw: Json) -> JobRun | None:
+        return self._source.read(raw, lambda listed: self._parse(self._made_whole(listed)))
+
+    def by_id(self, run_id: str) -> JobRun | None:
+        return self._source.read(self._get(run_id), self._parse)
+
+    def _parse(self, raw: Json) -> JobRun | None:
+        run = parse_run(raw)
+        if text(raw, "job_run_id") not in (None, run.run_id):  # a task run looks like a job run
+            return None
+        subject = self._lookup.job_of(self._source, raw)
+        return JobRun(subject, run) if subject else None
+
+    def _made_whole(self, raw: Json) -> Json:
+        run_id, keys = required(raw, "run_id"), [text(task, "task_key") for task in children(raw, "tasks")]
+        if raw.get("has_more"):
+            return self._get(run_id)
+        if len(set(keys)) == len(keys) or raw.get("repair_history"):
+            return raw
+        # A task key repeats after a retry and after a repair; only the history tells which. It stays
+        # the same while the run is active and gains no task.
+        is_active = parse_run(raw).state is not None
+        if is_active and (run_id, len(keys)) in self._active_histories:
+            return raw | {"repair_history": self._active_histories[run_id, len(keys)]}
+        whole = self._get(run_id)
+        if is_active:
+            self._active_histories[run_id, len(keys)] = whole.get("repair_history")
+        return whole
+
+    def _get(self, run_id: str) -> Json:
+        whole, *later_pages = self._source.replies(GET_RUN, {"run_id": run_id, "include_history": True})
+        for page in later_pages:
+            for key in ("tasks", "repair_history"):
+                if isinstance(page.get(key), list) and isinstance(whole.get(key), list):
+                    whole[key] += page[key]
+        return whole
+
+
+def events_of(runs: Iterable[JobRun], since: float) -> Iterator[Event]:
+    """An event for each original attempt and each repair that ended since then."""
+    for subject, run in runs:
+        for number, attempt in enumerate((run.original, *run.repairs)):
+            time = attempt.end or attempt.start
+            if attempt.result is None or time is None or time < since:
+                continue
+            if number == 0:
+                yield RunFinished(subject=subject, key=run.run_id, time=time, run=run)
+            else:  # listings lack a repair's id, so its place stands for it
+                yield RepairFinished(subject=subject, key=f"{run.run_id}/{number}", time=time, run=run, repair=attempt)

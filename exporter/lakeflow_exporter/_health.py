@@ -1,0 +1,143 @@
+"""The exporter's own metrics. They describe this process, so they are neither saved nor held back."""
+
+import collections
+import platform
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._log import Log, Once
+from lakeflow_exporter._metrics import Counter, Gauge, Metric
+
+VERSION = version("lakeflow-exporter")
+
+UP = Gauge("lakeflow_up", "1 while the workspace answers and accepts the credentials.", per="workspace")
+WORKSPACE_INFO = Gauge(
+    "lakeflow_workspace_info", "1 for every workspace.", per="workspace", labels=("workspace_id", "url")
+)
+FEED_UP = Gauge(
+    "lakeflow_exporter_feed_up",
+    "1 if the feed's last poll read everything. At 0 its series keep their last values.",
+    per="workspace",
+    labels=("feed",),
+)
+FEED_INTERVAL = Gauge(
+    "lakeflow_exporter_feed_interval_seconds",
+    "Time between the feed's polls. A scrape gets the last poll's values and never calls Databricks.",
+    per="workspace",
+    labels=("feed",),
+)
+FEED_COMPLETE = Gauge(
+    "lakeflow_exporter_feed_last_success_timestamp_seconds",
+    "The instant up to which the feed is complete.",
+    per="workspace",
+    labels=("feed",),
+)
+OBJECTS = Gauge(
+    "lakeflow_exporter_objects",
+    "Jobs and pipelines watched. One that answers 403 is not visible.",
+    per="workspace",
+    labels=("kind", "visible"),
+)
+REQUESTS = Counter(
+    "lakeflow_exporter_api_requests_total",
+    "Requests to Databricks, retries included, by HTTP status, or error where no whole reply came.",
+    per="workspace",
+    labels=("api", "code"),
+)
+SKIPPED = Counter(
+    "lakeflow_exporter_records_skipped_total",
+    "Records that could not be used. The log says why.",
+    per="workspace",
+    labels=("feed", "reason"),
+)
+SERIES = Gauge("lakeflow_exporter_series", "Series held, as counted against max_series.", per="any")
+REFUSED = Counter(
+    "lakeflow_exporter_series_refused_total",
+    "Times that a new series was refused because of max_series.",
+    per="any",
+)
+BUILD_INFO = Gauge("lakeflow_exporter_build_info", "Always 1.", per="any", labels=("version", "python_version"))
+
+WORKSPACE_METRICS = (UP, WORKSPACE_INFO, FEED_UP, FEED_INTERVAL, FEED_COMPLETE, OBJECTS, REQUESTS, SKIPPED)
+PROCESS_METRICS = (SERIES, REFUSED, BUILD_INFO)
+
+Reading = tuple[Metric, dict[str, str], float]
+
+
+@dataclass
+class FeedHealth:
+    """`up` is None until the first poll has ended."""
+
+    interval: float
+    up: bool | None = None
+    complete_until: float | None = None
+    error: str | None = None
+
+
+class Health:
+    """How one workspace is doing."""
+
+    def __init__(self, name: str, url: str, poll_interval: float, clock: Clock) -> None:
+        self.name = name
+        self.url = url
+        self.log = Log(workspace=name)
+        self.workspace_id: str | None = None
+        self.feeds: dict[str, FeedHealth] = {}
+        self.objects: dict[tuple[str, bool], int] = {}
+        self._clock = clock
+        self._patience = 1.5 * poll_interval
+        self._last_answer: float | None = None
+        self.up = False
+        self._counts: collections.Counter[tuple[Counter, str, str]] = collections.Counter()
+        self._counting = threading.Lock()
+        self._skipped = Once()
+
+    def note_answer(self, answered: bool) -> None:
+        """One API that fails while the others answer does not make the workspace down."""
+        now = self._clock.now()
+        if answered:
+            self._last_answer = now
+        self.up = self._last_answer is not None and now - self._last_answer < self._patience
+
+    def count_request(self, api: str, code: str) -> None:
+        with self._counting:
+            self._counts[REQUESTS, api, code] += 1
+
+    def skip(self, feed: str, reason: str, record: str, why: str) -> None:
+        """Counts each record once, however often overlapping polls bring it, and logs each cause once."""
+        if self._skipped.first((feed, reason, record)):
+            with self._counting:
+                self._counts[SKIPPED, feed, reason] += 1
+            self.log.warn_once((feed, why), "skipped a record", feed=feed, record=record, why=why)
+
+    def readings(self) -> Iterator[Reading]:
+        for metric, labels, value in self._readings():
+            yield metric, {"workspace": self.name, **labels}, value
+
+    def _readings(self) -> Iterator[Reading]:
+        yield UP, {}, self.up
+        workspace_id = {"workspace_id": self.workspace_id} if self.workspace_id else {}
+        yield WORKSPACE_INFO, {"url": self.url, **workspace_id}, 1
+        for name, feed in self.feeds.items():
+            yield FEED_INTERVAL, {"feed": name}, feed.interval
+            if feed.up is not None:
+                yield FEED_UP, {"feed": name}, feed.up
+            if feed.complete_until is not None:
+                yield FEED_COMPLETE, {"feed": name}, feed.complete_until
+        for (kind, visible), count in self.objects.items():
+            yield OBJECTS, {"kind": kind, "visible": str(visible).lower()}, count
+        with self._counting:
+            counts = sorted(self._counts.items(), key=lambda item: item[0][1:])
+        for (metric, *values), count in counts:
+            yield metric, dict(zip(metric.labels, map(str, values), strict=True)), count
+
+
+def process_readings(series: int, refused: int) -> Iterable[Reading]:
+    return [
+        (SERIES, {}, series),
+        (REFUSED, {}, refused),
+        (BUILD_INFO, {"version": VERSION, "python_version": platform.python_version()}, 1),
+    ]

@@ -1,0 +1,96 @@
+"""Log lines in logfmt or JSON, on stderr."""
+
+import json
+import logging
+import re
+import threading
+from collections.abc import Hashable
+from datetime import UTC, datetime
+
+from cachetools import LRUCache
+
+_logger = logging.getLogger("lakeflow_exporter")
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
+_BARE_VALUE = re.compile(r"[\w.:/@+-]+")
+
+
+class Log:
+    """A logger that puts the same fields on every line."""
+
+    def __init__(self, **fields: object) -> None:
+        self._fields = fields
+        self._said = Once()
+
+    def debug(self, message: str, /, **fields: object) -> None:
+        self._write(logging.DEBUG, message, fields)
+
+    def info(self, message: str, /, **fields: object) -> None:
+        self._write(logging.INFO, message, fields)
+
+    def warn(self, message: str, /, **fields: object) -> None:
+        self._write(logging.WARNING, message, fields)
+
+    def error(self, message: str, /, **fields: object) -> None:
+        self._write(logging.ERROR, message, fields)
+
+    def warn_once(self, about: Hashable, message: str, /, **fields: object) -> None:
+        if self._said.first((about, message)):
+            self.warn(message, **fields)
+
+    def _write(self, level: int, message: str, fields: dict[str, object]) -> None:
+        _logger.log(level, "%s", message, extra={"fields": self._fields | fields})
+
+
+class Once:
+    """Tells whether a key is new, among the last 20,000."""
+
+    def __init__(self) -> None:
+        self._keys: LRUCache[Hashable, bool] = LRUCache(20_000)
+        self._lock = threading.Lock()
+
+    def first(self, key: Hashable) -> bool:
+        with self._lock:
+            known = self._keys.get(key, False)
+            self._keys[key] = True
+            return not known
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+            "level": "warn" if record.levelno == logging.WARNING else record.levelname.lower(),
+            "msg": record.getMessage(),
+            **getattr(record, "fields", {"logger": record.name}),
+        }
+        fields = {key: value for key, value in fields.items() if value is not None}
+        if self._as_json:
+            return json.dumps(fields, ensure_ascii=False, default=str)
+        return " ".join(f"{key}={_quoted(str(value))}" for key, value in fields.items())
+
+
+def _quoted(value: str) -> str:
+    return value if _BARE_VALUE.fullmatch(value) else json.dumps(value, ensure_ascii=False)
+
+
+class _CurrentStderr(logging.Handler):
+    """Looks stderr up for each line, because the progress display swaps it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        handler = logging.StreamHandler()
+        handler.setFormatter(self.formatter)
+        handler.emit(record)
+
+
+def configure(level: str, log_format: str) -> None:
+    handler = _CurrentStderr()
+    handler.setFormatter(_Formatter(as_json=log_format == "json"))
+    logging.basicConfig(handlers=[handler], level=max(_LEVELS[level], logging.WARNING), force=True)
+    _logger.setLevel(_LEVELS[level])
+    # These print whole requests, or repeat what we report ourselves.
+    for library in ("databricks", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)

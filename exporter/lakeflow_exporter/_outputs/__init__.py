@@ -1,0 +1,1 @@
+"""The ways out: /metrics and OTLP. Both read snapshots only."""

@@ -1,0 +1,203 @@
+"""One workspace's feeds, writer and health, put together. Each feed polls in a thread of its own."""
+
+import random
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from lakeflow_exporter._clock import MINUTE, Clock
+from lakeflow_exporter._collectors import Selection
+from lakeflow_exporter._config import Config, WorkspaceConfig
+from lakeflow_exporter._core.notices import Notice
+from lakeflow_exporter._core.policy import Policy
+from lakeflow_exporter._core.state import State
+from lakeflow_exporter._core.store import Store
+from lakeflow_exporter._core.writer import Writer
+from lakeflow_exporter._databricks.budget import Budget, Priority
+from lakeflow_exporter._databricks.client import Client
+from lakeflow_exporter._errors import (
+    DatabricksError,
+    UnauthorizedError,
+    UnreachableError,
+    UsageError,
+    one_line,
+)
+from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.event_history import EventHistoryFeed
+from lakeflow_exporter._feeds.events import EventsFeed
+from lakeflow_exporter._feeds.jobs import JobsFeed
+from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.pipelines import PipelineSettingsFeed, PipelinesFeed
+from lakeflow_exporter._feeds.queries import QueriesFeed
+from lakeflow_exporter._feeds.run_history import RunHistoryFeed
+from lakeflow_exporter._feeds.runs import RunsFeed
+from lakeflow_exporter._health import FeedHealth, Health
+from lakeflow_exporter._plugin import Batch, Feed
+from lakeflow_exporter.records import Definition
+
+# In the order of a single pass. History precedes runs because the runs feed lets old ids go as it advances.
+BUNDLED_FEEDS: tuple[type[RestFeed], ...] = (
+    JobsFeed,
+    RunHistoryFeed,
+    RunsFeed,
+    PipelinesFeed,
+    PipelineSettingsFeed,
+    EventsFeed,
+    EventHistoryFeed,
+    QueriesFeed,
+)
+READY_AFTER = ("jobs", "runs", "pipelines")
+PUBLISH_EVERY = 0.5
+
+
+def feeds_for(selection: Selection) -> list[type[Feed]]:
+    """The feeds that some collector wants, and those that they need."""
+    available: dict[str, type[Feed]] = {feed.name: feed for feed in BUNDLED_FEEDS}
+    for feed in selection.own_feeds:
+        if available.setdefault(feed.name, feed) is not feed:
+            raise UsageError(f"two feeds are named {feed.name}: turn off the collector that brings one")
+    wanted, waiting = set(), selection.wanted_feeds
+    while waiting:
+        name = waiting.pop()
+        if name not in available:
+            raise UsageError(f"a collector wants the feed {name}, but none brings it: pass it to Collector(feeds=)")
+        wanted.add(name)
+        waiting |= set(getattr(available[name], "needs", ())) - wanted
+    return [feed for name, feed in available.items() if name in wanted]
+
+
+class Workspace:
+    def __init__(
+        self,
+        settings: WorkspaceConfig,
+        health: Health,
+        store: Store,
+        config: Config,
+        selection: Selection,
+        clock: Clock,
+        since: float,
+    ) -> None:
+        self.health = health
+        self._clock = clock
+        self._client = Client(settings, Budget(config.max_requests_per_second), health, clock)
+        state = State(config.state_dir, health.name, health.log)
+        self.writer = Writer(state, store, selection, Policy(config), health, clock, since)
+        self._lookup = Lookup(self.writer, config.max_submitted_names, clock)
+        self._stopping = threading.Event()
+        self._reporting = threading.Lock()
+        self._feeds: dict[str, tuple[Feed, FeedSource]] = {}
+        self._wake: dict[str, threading.Event] = {}
+        for kind in feeds_for(selection):
+            priority = getattr(kind, "priority", Priority.LISTING)
+            source = FeedSource(kind.name, priority, self._client, self.writer, health, clock)
+            feed = kind(source, self._lookup, config) if issubclass(kind, RestFeed) else kind(source)
+            self._feeds[kind.name] = feed, source
+            self._wake[kind.name] = threading.Event()
+            complete_until = self.writer.complete_until.get(kind.name)
+            health.feeds[kind.name] = FeedHealth(kind.every * config.poll_interval, complete_until=complete_until)
+
+    @property
+    def is_ready(self) -> bool:
+        return all(feed.up is not None for name, feed in self.health.feeds.items() if name in READY_AFTER)
+
+    @property
+    def is_wholly_read(self) -> bool:
+        hidden = sum(count for (_, visible), count in self.health.objects.items() if not visible)
+        return not hidden and all(feed.up for feed in self.health.feeds.values())
+
+    def poll_all(self, progress: Callable[[str, int], None] = lambda feed, records: None) -> None:
+        """One pass over all feeds, in this thread. It ends early if the workspace cannot be read at all."""
+        for name, (feed, _) in self._feeds.items():
+            while not (error := self.poll(name, partial(progress, name))) and getattr(feed, "has_more", False):
+                pass
+            if isinstance(error, UnreachableError | UnauthorizedError) and not self.health.up:
+                return
+
+    def poll(self, name: str, progress: Callable[[int], None] = lambda records: None) -> Exception | None:
+        """One poll of one feed. Whatever goes wrong is reported and returned, never raised."""
+        feed, source = self._feeds[name]
+        error = None
+        try:
+            for batch in self._batches(feed, source):
+                self.writer.write(name, batch)
+                progress(sum(not isinstance(record, Notice) for record in batch.records))
+                if batch.complete_until is not None:
+                    self._publish(name)
+        except Exception as raised:
+            error = raised
+        self._publish(name)
+        self._report(name, feed, error)
+        return error
+
+    def threads(self) -> list[threading.Thread]:
+        loops = {name: partial(self._keep_polling, name) for name in self._feeds} | {"publish": self._keep_publishing}
+        return [threading.Thread(target=loop, name=f"{self.health.name}/{n}", daemon=True) for n, loop in loops.items()]
+
+    def close(self) -> None:
+        self._stopping.set()
+        for wake in self._wake.values():
+            wake.set()
+        self.writer.close()
+        self._client.close()
+
+    def _batches(self, feed: Feed, source: FeedSource) -> Iterator[Batch]:
+        for batch in feed.poll():
+            if not isinstance(feed, RestFeed):  # the bundled feeds see to this themselves
+                for subject in {record.subject for record in batch.records if not isinstance(record, Definition)}:
+                    self._lookup.ensure(source, subject)
+            yield batch
+
+    def _publish(self, name: str) -> None:
+        # In this order, so that no scrape hears that a feed is complete before it gets the series.
+        self.writer.publish()
+        self.health.feeds[name].complete_until = self.writer.complete_until.get(name)
+
+    def _report(self, name: str, feed: Feed, error: Exception | None) -> None:
+        health, log = self.health.feeds[name], self.health.log
+        message = None if error is None else str(error) if isinstance(error, DatabricksError) else one_line(repr(error))
+        with self._reporting:
+            # An outage hits every feed at every poll, and is worth one line.
+            if error and all(message != other.error for other in self.health.feeds.values()):
+                log.error(str(message), feed=name)
+                if not isinstance(error, DatabricksError):
+                    log.debug("".join(traceback.format_tb(error.__traceback__)), feed=name)
+            if health.error and not error:
+                log.info("the feed works again", feed=name)
+            if name in ("jobs", "pipelines", "pipeline_settings", "events"):
+                self.health.objects = self._count_objects()
+            health.interval = getattr(feed, "interval", health.interval)
+            health.error, health.up = message, error is None
+
+    def _count_objects(self) -> dict[tuple[str, bool], int]:
+        catalog = self.writer.catalog
+        counts: dict[tuple[str, bool], int] = {}
+        forbidden = {subject for subject, _ in self._lookup.forbidden.copy()}
+        for kind in list(catalog.listed_at):
+            entries = catalog.entries(kind)
+            hidden = sum(entry.hidden_since is not None or subject in forbidden for subject, entry in entries.items())
+            counts |= {(kind, True): len(entries) - hidden, (kind, False): hidden}
+        return counts
+
+    def _keep_polling(self, name: str) -> None:
+        leader = getattr(self._feeds[name][0], "follows", None)
+        followers = [n for n, (feed, _) in self._feeds.items() if getattr(feed, "follows", None) == name]
+        wake, health, failures = self._wake[name], self.health.feeds[name], 0
+        if leader:
+            wake.wait()
+        while not self._stopping.is_set():
+            wake.clear()
+            began = time.monotonic()
+            failures = failures + 1 if self.poll(name) else 0
+            for follower in followers:
+                self._wake[follower].set()
+            if failures > 1:
+                longest = max(health.interval, MINUTE)
+                self._stopping.wait(min(health.interval * min(failures, 4), longest) * random.uniform(0.8, 1))
+            # A follower is woken by its leader; its own timer only covers a leader that hangs.
+            wake.wait(began + health.interval * (2 if leader else 1) - time.monotonic())
+
+    def _keep_publishing(self) -> None:
+        while not self._stopping.wait(PUBLISH_EVERY):
+            self.writer.publish()

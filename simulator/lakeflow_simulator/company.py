@@ -1,0 +1,36 @@
+"""The demo's workspace: a made-up retailer, on a clock so quick that something ends every few seconds."""
+
+import heapq
+import itertools
+import random
+import time
+from collections.abc import Callable
+
+from lakeflow_simulator import company_jobs, company_pipelines
+from lakeflow_simulator.story import Story
+from lakeflow_simulator.workspace import Workspace
+
+PLAN_AHEAD = 5
+KEEP = 2 * 3600
+
+
+class Company(Workspace):
+    """Each job and pipeline is a story: a generator that yields when it next begins, then plans that."""
+
+    def __init__(self, now: Callable[[], float] = time.time, seed: int = 7) -> None:
+        super().__init__(now, seed=seed)
+        chance = random.Random(seed)
+        stories = [*company_jobs.stories(self, chance), *company_pipelines.stories(self, chance)]
+        self._order = itertools.count()
+        self._due: list[tuple[float, int, Story]] = sorted((next(s), next(self._order), s) for s in stories)
+        self._tidy_at = now() + KEEP
+        self.advance()
+
+    def advance(self) -> None:
+        now = self.now()
+        while self._due[0][0] <= now + PLAN_AHEAD:
+            story = self._due[0][2]
+            heapq.heapreplace(self._due, (next(story), next(self._order), story))
+        if now >= self._tidy_at:
+            self._tidy_at = now + KEEP
+            self.forget_before(now - KEEP)

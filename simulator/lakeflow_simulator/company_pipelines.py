@@ -1,0 +1,119 @@
+"""The demo's pipelines."""
+
+import random
+from collections.abc import Callable, Iterator
+
+from lakeflow_simulator.pipelines import Update, error
+from lakeflow_simulator.protocol import DAY, Json
+from lakeflow_simulator.story import Story, starts
+from lakeflow_simulator.workspace import Workspace
+
+Sources = Callable[[int], dict[str, Json]]
+
+_MISSING_COLUMN = error(
+    "[UNRESOLVED_COLUMN.WITH_SUGGESTION] A column with name `supplier_ref` cannot be resolved. SQLSTATE: 42703",
+    "org.apache.spark.sql.AnalysisException",
+)
+
+
+def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
+    def falling_behind(batch: int) -> dict[str, Json]:
+        records = 40_000 + 900 * (batch % 2000)
+        return {
+            "KafkaV2[Subscribe[web.clicks]]": {"backlog_bytes": records * 700, "backlog_records": records},
+            "KinesisV2[app-clicks]": {"backlog_bytes": records * 90, "backlog_seconds": records // 2000},
+        }
+
+    def keeping_up(batch: int) -> dict[str, Json]:
+        files = chance.randrange(4)
+        return {
+            "CloudFilesSource[/Volumes/main/landing/payments]": {
+                "backlog_bytes": files * 75_000,
+                "backlog_files": files,
+            }
+        }
+
+    yield _continuous(workspace, chance, "clickstream", "marketing", falling_behind)
+    yield _continuous(workspace, chance, "payments", "finance", keeping_up)
+    yield _triggered(workspace, chance, "orders", "sales", period=30)
+    yield _triggered(workspace, chance, "customers", "marketing", period=60, bad_share=0.08)
+    yield _triggered(workspace, chance, "suppliers", "supply", period=60, fails=0.5)
+    yield _triggered(workspace, chance, "products", "supply", period=120)
+    yield _triggered(workspace, chance, "features", "ml", period=300)
+    yield _triggered(workspace, chance, "ledger", "finance", period=DAY)
+
+
+def _continuous(workspace: Workspace, chance: random.Random, name: str, team: str, sources: Sources) -> Story:
+    pipeline = workspace.add_pipeline(f"{name}_stream", continuous=True, tags={"team": team, "env": "prod"})
+    flow, update = f"main.{name}.events", pipeline.add_update(workspace.now() - 1800, waiting=40)
+    update.flow(update.start + 41, flow, "STARTING")
+    for batch, time in enumerate(starts(workspace.now(), 3, 0, history=40)):
+        yield time
+        rows, backlog = chance.randrange(2000, 3000), sources(batch)
+        totals: Json = {key: sum(own.get(key, 0) for own in backlog.values()) for s in backlog.values() for key in s}
+        checks, latency = {"has_user_id": (rows, 0)}, chance.randrange(800, 2500)
+        update.flow(
+            time,
+            flow,
+            num_output_rows=rows,
+            sources=backlog,
+            dropped=0,
+            expectations=checks,
+            latency_ms=latency,
+            **totals,
+        )
+
+
+def _triggered(
+    workspace: Workspace,
+    chance: random.Random,
+    name: str,
+    team: str,
+    period: int,
+    bad_share: float = 0.001,
+    fails: float = 0,
+) -> Story:
+    pipeline = workspace.add_pipeline(f"{name}_etl", tags={"team": team, "env": "prod"})
+    bronze, silver, gold = (f"main.{name}.{layer}" for layer in ("bronze", "silver", "gold"))
+    for start in starts(workspace.now(), period, chance.randrange(30), history=8):
+        yield start
+        rows, pace = chance.randrange(20_000, 30_000), chance.uniform(3, 5)
+        bad, is_failure = int(rows * bad_share * chance.uniform(0.5, 1.5)), chance.random() < fails
+        update = pipeline.add_update(start, 3 + 3.2 * pace, "FAILED" if is_failure else "COMPLETED", waiting=2)
+        _load_files(update, start + 3, pace, bronze, rows)
+        time = start + 3 + pace
+        update.flow(time, silver, "STARTING")
+        if is_failure:
+            update.flow(time + pace, silver, "FAILED", error=_MISSING_COLUMN)
+            update.flow(time + pace, gold, "SKIPPED")
+            continue
+        checks = {"valid_id": (rows, 0), "valid_email": (rows - bad, bad)}
+        update.flow(
+            time + pace / 2,
+            silver,
+            num_upserted_rows=rows - bad,
+            num_deleted_rows=rows // 500,
+            dropped=bad,
+            expectations=checks,
+        )
+        update.flow(time + pace, silver, "COMPLETED")
+        update.flow(time + pace, gold, "PLANNING")
+        update.flow(time + 2 * pace, gold, "COMPLETED", num_output_rows=365, dropped=0)
+        if start > workspace.now() - 600:
+            workspace.add_query(time + pace, pace, pipeline=pipeline, rows_read_count=rows, write_remote_rows=365)
+
+
+def _load_files(update: Update, start: float, seconds: float, flow: str, rows: int) -> None:
+    update.flow(start, flow, "STARTING")
+    source = f"CloudFilesSource[/Volumes/main/landing/{flow.split('.')[1]}]"
+    for share, files, written in ((0.4, 12, rows // 2), (0.8, 0, rows - rows // 2)):
+        backlog: Json = {"backlog_bytes": files * 450_000, "backlog_files": files}
+        update.flow(
+            start + share * seconds,
+            flow,
+            num_output_rows=written,
+            sources={source: backlog},
+            dropped=0,
+            **backlog,
+        )
+    update.flow(start + seconds, flow, "COMPLETED")

@@ -1,0 +1,148 @@
+"""Jobs API 2.2."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+
+from lakeflow_simulator.jobs import Job, ListedRun, Run
+from lakeflow_simulator.protocol import (
+    Json,
+    Params,
+    compact,
+    forbidden,
+    invalid,
+    make_token,
+    millis,
+    paginate,
+)
+from lakeflow_simulator.workspace import Workspace
+
+ARRAY_PAGE = 100
+
+
+def list_jobs(workspace: Workspace, params: Params) -> Json:
+    params.allow("limit", "page_token", "name", "expand_tasks")
+    size, name = params.integer("limit", most=100) or 20, params.text("name")
+    jobs = [
+        job
+        for job in workspace.jobs.values()
+        if not (job.deleted or job.hidden) and (name is None or job.settings.get("name", "").lower() == name.lower())
+    ]
+
+    def key(job: Job) -> list[float]:
+        return [-job.created, job.job_id]
+
+    page, tokens = paginate(sorted(jobs, key=key), key, size, params, workspace.quirks)
+    rendered = [job.render(workspace.quirks) for job in page]
+    for job in rendered:
+        job.update(_cut_tasks(job["settings"], params.flag("expand_tasks")))
+    return compact({"jobs": rendered, **tokens})
+
+
+def get_job(workspace: Workspace, params: Params) -> Json:
+    params.allow("job_id", "page_token", "include_trigger_state")
+    job = _job(workspace, params.integer("job_id"))
+    reply = job.render(workspace.quirks)
+    run_as = next(iter(job.settings.get("run_as", {}).values()), job.creator)
+    settings, token = _array_page(reply["settings"], ("tasks",), params)
+    return {**reply, "run_as_user_name": run_as, "settings": settings, **token}
+
+
+def list_runs(workspace: Workspace, params: Params) -> Json:
+    params.allow(
+        *("limit", "page_token", "job_id", "active_only", "completed_only"),
+        *("run_type", "start_time_from", "start_time_to", "expand_tasks"),
+    )
+    now, quirks, limit = workspace.now(), workspace.quirks, params.integer("limit", most=25)
+    active_only, completed_only, run_type = (
+        params.flag("active_only"),
+        params.flag("completed_only"),
+        params.text("run_type"),
+    )
+    if active_only and completed_only:
+        raise invalid("active_only and completed_only cannot both be true.")
+    if run_type not in (None, "JOB_RUN", "SUBMIT_RUN", "WORKFLOW_RUN"):
+        raise invalid(f"Invalid run_type {run_type}.")
+    first, last = params.integer("start_time_from") or 0, params.integer("start_time_to") or 2**62
+    runs = [
+        run
+        for run in _candidates(workspace, params, first, last)
+        if first <= millis(run.start(now, quirks)) <= last
+        and _is_visible(workspace, run)
+        and run_type in (None, run.run_type)
+        and (run.is_listed_active(now, quirks) if active_only else not (completed_only and run.is_active(now)))
+    ]
+
+    def key(run: ListedRun) -> list[int]:
+        return [-millis(run.start(now, quirks)), run.run_id]
+
+    page, tokens = paginate(sorted(runs, key=key), key, 20 if limit is None else limit or 25, params, quirks)
+    rendered = [run.render(now, quirks, workspace.site) for run in page]
+    for run_json in rendered:
+        history = run_json.pop("repair_history", None)
+        if history and quirks.listing_has_repair_history:
+            run_json["repair_history"] = [{k: v for k, v in item.items() if k != "id"} for item in history]
+        run_json.update(_cut_tasks(run_json, params.flag("expand_tasks")))
+    return compact({"runs": rendered, **tokens})
+
+
+def get_run(workspace: Workspace, params: Params) -> Json:
+    params.allow("run_id", "include_history", "include_resolved_values", "page_token")
+    run_id, now = params.integer("run_id") or 0, workspace.now()
+    run, reply = workspace.runs_by_id.get(run_id), None
+    job = workspace.jobs.get(run.job_id) if run else None
+    if run and run.exists(now) and not (job and job.deleted):
+        if job and job.hidden:
+            raise forbidden("job", job.job_id)
+        if run.run_id == run_id:
+            reply = run.render(now, workspace.quirks, workspace.site)
+        elif isinstance(run, Run):
+            reply = run.render_task(run_id, now, workspace.quirks, workspace.site)
+    if reply is None:
+        raise invalid(f"Run {run_id} does not exist.")
+    if not params.flag("include_history"):
+        reply.pop("repair_history", None)
+    page, token = _array_page(reply, ("tasks", "repair_history"), params)
+    return {**page, **token}
+
+
+def _job(workspace: Workspace, job_id: int | None) -> Job:
+    job = workspace.jobs.get(job_id or 0)
+    if job is None or job.deleted:
+        raise invalid(f"Job {job_id} does not exist.")  # 400, not 404
+    if job.hidden:
+        raise forbidden("job", job_id)
+    return job
+
+
+def _candidates(workspace: Workspace, params: Params, first: int, last: int) -> Iterable[ListedRun]:
+    if params.text("job_id"):
+        return workspace.runs_by_job.get(_job(workspace, params.integer("job_id")).job_id, [])
+    if params.flag("active_only"):
+        now = workspace.now()
+        workspace.unfinished_runs = {id_: run for id_, run in workspace.unfinished_runs.items() if run.last_end > now}
+        return workspace.unfinished_runs.values()
+    low = bisect_left(workspace.runs, first, key=lambda run: millis(run.first_start))
+    high = bisect_right(workspace.runs, last, key=lambda run: millis(run.first_start))
+    return ({run.run_id: run for run in workspace.runs[low:high]} | workspace.repaired_runs).values()
+
+
+def _is_visible(workspace: Workspace, run: ListedRun) -> bool:
+    job = workspace.jobs.get(run.job_id)
+    return run.exists(workspace.now()) and not (job and (job.deleted or job.hidden))
+
+
+def _cut_tasks(holder: Json, expand: bool) -> Json:
+    """Cuts a listed item's tasks in place, and returns the field that says so."""
+    tasks = holder.pop("tasks", [])
+    if expand and tasks:
+        holder["tasks"] = tasks[:ARRAY_PAGE]
+    return {"has_more": True} if expand and len(tasks) > ARRAY_PAGE else {}
+
+
+def _array_page(holder: Json, arrays: Sequence[str], params: Params) -> tuple[Json, Json]:
+    """Later pages of a `get` carry only the arrays that still have items."""
+    first = params.token().get("offset", 0)
+    cut = {name: holder.get(name, [])[first : first + ARRAY_PAGE] for name in arrays}
+    has_more = any(len(holder.get(name, [])) > first + ARRAY_PAGE for name in arrays)
+    token = {"next_page_token": make_token({"offset": first + ARRAY_PAGE})} if has_more else {}
+    return compact(cut if first else holder | cut), token

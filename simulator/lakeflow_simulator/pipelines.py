@@ -1,0 +1,173 @@
+"""Pipelines, their updates and their event logs."""
+
+import math
+from bisect import insort
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lakeflow_simulator.protocol import Json, compact, iso, millis
+from lakeflow_simulator.quirks import Quirks
+
+
+class Event(NamedTuple):
+    time: float
+    shows_at: float
+    body: Json
+
+
+@dataclass
+class Pipeline:
+    """`hidden` takes it out of the listing too; `events_forbidden` refuses only its events."""
+
+    pipeline_id: str
+    spec: Json
+    quirks: Quirks
+    new_id: Callable[[], str]
+    updates: list["Update"] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    deleted: bool = False
+    hidden: bool = False
+    events_forbidden: bool = False
+    _written: int = 0
+
+    def add_update(
+        self,
+        start: float,
+        duration: float = math.inf,
+        result: str = "COMPLETED",
+        *,
+        cause: str = "API_CALL",
+        retry_of: "Update | None" = None,
+        validate_only: bool = False,
+        test_only: bool = False,
+        waiting: float = 0,
+        error: Json | None = None,
+        late: float = 0,
+    ) -> "Update":
+        """`waiting` is the part of `duration` spent waiting for a cluster; `late` delays the last event."""
+        update_id = self.new_id()
+        request_id, cause = (retry_of.request_id, "RETRY_ON_FAILURE") if retry_of else (update_id, cause)
+        flags = {"validate_only": validate_only, "test_only": test_only, "full_refresh": False}
+        update = Update(self, update_id, request_id, start, {"cause": cause, **flags}, [(start, "CREATED")])
+        insort(self.updates, update, key=lambda other: other.start)
+        update.add_event(start, "user_action", {"action": "START"})
+        update.add_event(
+            start, "create_update", {"cause": cause, "full_refresh": False, "validate_only": validate_only}
+        )
+        if waiting:  # skipped when the cluster is up
+            update.set_state(start + 0.001, "WAITING_FOR_RESOURCES")
+        for step, state in enumerate(("INITIALIZING", "SETTING_UP_TABLES", "RUNNING"), start=2):
+            update.set_state(start + waiting + step / 1000, state)
+        if duration < math.inf:
+            update.set_state(start + duration, result, error, late)
+        return update
+
+    def add_event(
+        self,
+        time: float,
+        event_type: str,
+        details: Json,
+        *,
+        level: str = "INFO",
+        origin: Json | None = None,
+        error: Json | None = None,
+        late: float = 0,
+    ) -> Json:
+        self._written += 1
+        body = compact(
+            {
+                "id": self.new_id(),
+                "sequence": {"control_plane_seq_no": self._written},
+                "origin": {
+                    "pipeline_id": self.pipeline_id,
+                    "pipeline_name": self.spec["name"],
+                    **(origin or {}),
+                },
+                "timestamp": iso(time),
+                "message": f"Reported {event_type}.",
+                "level": level,
+                "maturity_level": "STABLE",
+                "error": error,
+                "details": {event_type: details},
+                "event_type": event_type,
+            }
+        )
+        insort(self.events, Event(millis(time) / 1000, time + late, body), key=lambda event: event.time)
+        return body
+
+
+@dataclass
+class Update:
+    pipeline: Pipeline = field(repr=False)
+    update_id: str
+    request_id: str
+    start: float
+    fields: Json
+    states: list[tuple[float, str]]
+    _totals: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+
+    def state(self, now: float) -> str:
+        return next(state for time, state in reversed(self.states) if time <= now)
+
+    def set_state(self, time: float, state: str, error: Json | None = None, late: float = 0) -> None:
+        insort(self.states, (time, state), key=lambda step: step[0])
+        level = "ERROR" if state == "FAILED" else "INFO"
+        self.add_event(time, "update_progress", {"state": state}, level=level, error=error, late=late)
+
+    def add_event(
+        self,
+        time: float,
+        event_type: str,
+        details: Json,
+        *,
+        flow: str | None = None,
+        level: str = "INFO",
+        error: Json | None = None,
+        late: float = 0,
+    ) -> Json:
+        origin = compact({"update_id": self.update_id, "request_id": self.request_id, "flow_name": flow})
+        return self.pipeline.add_event(time, event_type, details, level=level, origin=origin, error=error, late=late)
+
+    def flow(
+        self,
+        time: float,
+        name: str,
+        status: str | None = "RUNNING",
+        *,
+        sources: Mapping[str, Json] | None = None,
+        dropped: int | None = None,
+        expectations: Mapping[str, tuple[int, int]] | None = None,
+        latency_ms: int | None = None,
+        error: Json | None = None,
+        late: float = 0,
+        **metrics: float,
+    ) -> Json:
+        """A `flow_progress` event. One without a status has the level METRICS, as in the recordings."""
+        quirks = self.pipeline.quirks
+        figures: Json = {key: str(value) if quirks.numbers_as_strings else value for key, value in metrics.items()}
+        figures["source_metrics"] = [
+            {"source_name": source if quirks.source_name_is_path else source.partition("[")[0], **own}
+            for source, own in (sources or {}).items()
+        ]
+        checks = [self._expectation(name, check, *counts) for check, counts in (expectations or {}).items()]
+        details = {
+            "status": status,
+            "metrics": compact(figures) or ({} if status == "RUNNING" else None),
+            "data_quality": compact({"dropped_records": dropped, "expectations": checks}) or None,
+            "streaming_metrics": None if latency_ms is None else {"stream_latency_ms": latency_ms},
+        }
+        level = "ERROR" if status == "FAILED" else "INFO" if status else "METRICS"
+        return self.add_event(time, "flow_progress", compact(details), flow=name, level=level, error=error, late=late)
+
+    def _expectation(self, dataset: str, name: str, passed: int, failed: int) -> Json:
+        counts = {"passed_records": passed, "failed_records": failed}
+        if self.pipeline.quirks.expectations_are_running_totals:
+            self._totals.update({(dataset, name, key): count for key, count in counts.items()})
+            counts = {key: self._totals[dataset, name, key] for key in counts}
+        return {"name": name, "dataset": dataset, **counts}
+
+
+def error(message: str, class_name: str = "org.apache.spark.SparkException", **fields: str) -> Json:
+    return {"fatal": True, "exceptions": [{"class_name": class_name, "message": message, **fields}]}

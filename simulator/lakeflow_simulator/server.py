@@ -1,0 +1,164 @@
+"""The HTTP server. It listens on loopback only."""
+
+import json
+import re
+import socket
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+from urllib.parse import parse_qs, urlsplit
+
+from lakeflow_simulator import jobs_api, pipelines_api, queries_api
+from lakeflow_simulator.auth import Auth
+from lakeflow_simulator.protocol import ApiError, Json, Params
+from lakeflow_simulator.workspace import WORKSPACE_ID, Workspace
+
+# Path, handler, and the limit on requests per second with the name of the group that shares it.
+_ROUTES: list[tuple[str, Callable[..., Json], int, str]] = [
+    (r"/api/2\.2/jobs/list", jobs_api.list_jobs, 20, "jobs/list"),
+    (r"/api/2\.2/jobs/get", jobs_api.get_job, 20, "jobs/get"),
+    (r"/api/2\.2/jobs/runs/list", jobs_api.list_runs, 30, "runs/list"),
+    (r"/api/2\.2/jobs/runs/get", jobs_api.get_run, 100, "runs/get"),
+    (r"/api/2\.0/pipelines", pipelines_api.list_pipelines, 150, "pipelines"),
+    (r"/api/2\.0/pipelines/([^/]+)", pipelines_api.get_pipeline, 150, "pipelines"),
+    (r"/api/2\.0/pipelines/([^/]+)/updates", pipelines_api.list_updates, 150, "pipelines"),
+    (r"/api/2\.0/pipelines/([^/]+)/updates/([^/]+)", pipelines_api.get_update, 150, "pipelines"),
+    (r"/api/2\.0/pipelines/([^/]+)/events", pipelines_api.list_events, 150, "pipelines"),
+    (r"/api/2\.0/sql/history/queries", queries_api.list_queries, 10, "queries"),
+]
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    params: Params
+    headers: dict[str, str]
+    status: int = 0
+
+
+@dataclass
+class Reply:
+    status: int
+    body: Json | bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Simulator:
+    """Serves a workspace while it is entered.
+
+    `intercept` runs before each request: it may move the clock, wait, or return a reply in the service's
+    place, and ConnectionError from it drops the connection. `amend` may change a good reply's JSON in place.
+    """
+
+    def __init__(self, workspace: Workspace, port: int = 0) -> None:
+        self.workspace = workspace
+        self.auth = Auth(workspace.now)
+        self.requests: deque[Request] = deque(maxlen=20_000)
+        self.intercept: Callable[[Request], Reply | None] = lambda request: None
+        self.amend: Callable[[Request, Json], None] | None = None
+        self._second = 0
+        self._this_second: Counter[str] = Counter()
+        self._server = _Server(self, port)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        workspace.site = f"{self.url}/?o={WORKSPACE_ID}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=[0.02], name="simulator", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+        for connection in list(self._server.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def answer(self, request: Request) -> Reply:
+        self.requests.append(request)
+        reply = self.intercept(request)
+        if reply is None:
+            with self.workspace.lock:
+                self.workspace.advance()
+                try:
+                    reply = self._route(request)
+                except ApiError as error:
+                    wait = error.status == 429 and self.workspace.quirks.sends_retry_after
+                    reply = Reply(error.status, error.body, {"Retry-After": "1"} if wait else {})
+            if self.amend and reply.status == 200 and isinstance(reply.body, dict):
+                reply.body = json.loads(json.dumps(reply.body))  # a copy, so that the plan stays as it is
+                self.amend(request, reply.body)
+        request.status = reply.status
+        return reply
+
+    def _route(self, request: Request) -> Reply:
+        authorization = request.headers.get("authorization")
+        match request.method, request.path.strip("/").split("/"):
+            case "GET", [".well-known", "databricks-config"]:
+                return Reply(200, {"oidc_endpoint": f"{self.url}/oidc", "workspace_id": WORKSPACE_ID})
+            case "GET", ["oidc", ".well-known", "oauth-authorization-server"]:
+                base = f"{self.url}/oidc/v1"
+                return Reply(200, {"authorization_endpoint": f"{base}/authorize", "token_endpoint": f"{base}/token"})
+            case "POST", ["oidc", "v1", "token"]:
+                return Reply(*self.auth.oauth_token(authorization, request.params))
+            case "POST", [tenant, "oauth2", "token"]:
+                return Reply(*self.auth.entra_token(tenant, request.params))
+        self.auth.check(authorization, self.workspace.quirks.bad_token_status)
+        for pattern, handler, limit, group in _ROUTES:
+            if request.method == "GET" and (found := re.fullmatch(pattern, request.path)):
+                self._count_against(limit, group)
+                return Reply(200, handler(self.workspace, request.params, *found.groups()))
+        raise ApiError(404, "ENDPOINT_NOT_FOUND", f"No API found for '{request.method} {request.path}'")
+
+    def _count_against(self, limit: int, group: str) -> None:
+        if (second := int(self.workspace.now())) != self._second:
+            self._second, self._this_second = second, Counter()
+        self._this_second[group] += 1
+        if self.workspace.quirks.rate_limits and self._this_second[group] > limit:
+            raise ApiError(429, "RESOURCE_EXHAUSTED", "Too many requests. Try again later.")
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, simulator: Simulator, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.simulator = simulator
+        self.connections: set[socket.socket] = set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        with suppress(ConnectionError):
+            super().handle()
+        self.server.connections.discard(self.connection)
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.simulator.answer(
+            Request(self.command, url.path, Params(parse_qs(form or url.query)), headers)
+        )
+        body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in (
+            {"Content-Type": "application/json", "Content-Length": str(len(body))} | reply.headers
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_POST = do_GET  # noqa: N815
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        pass

@@ -1,0 +1,11 @@
+"""What the demo's jobs and pipelines share."""
+
+from collections.abc import Iterator
+from itertools import count
+
+Story = Iterator[float]
+
+
+def starts(now: float, period: int, second: int, history: int) -> Iterator[float]:
+    """Every `period` seconds on the clock, `second` past it, from `history` periods ago."""
+    return count((now // period - history) * period + second, period)

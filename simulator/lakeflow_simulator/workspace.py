@@ -1,0 +1,168 @@
+"""Everything that one workspace holds, and the calls with which a scenario plans it."""
+
+import random
+import threading
+import time
+import uuid
+from bisect import insort
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lakeflow_simulator.jobs import Job, ListedRun, Round, Run, Task
+from lakeflow_simulator.pipelines import Pipeline
+from lakeflow_simulator.protocol import Json
+from lakeflow_simulator.queries import Query
+from lakeflow_simulator.quirks import Quirks
+
+WORKSPACE_ID = "1234567890123456"
+
+
+class Workspace:
+    """Hold `lock` to change a plan while requests are being served. The clock must not go back."""
+
+    def __init__(self, now: Callable[[], float] = time.time, quirks: Quirks | None = None, seed: int = 0) -> None:
+        self.now = now
+        self.quirks = quirks or Quirks()
+        self.lock = threading.RLock()
+        self.site = f"https://workspace.example.com/?o={WORKSPACE_ID}"
+        self.jobs: dict[int, Job] = {}
+        self.pipelines: dict[str, Pipeline] = {}
+        self.runs: list[ListedRun] = []  # by first start
+        self.queries: list[Query] = []  # by start
+        # Indexes, so that a request costs what it returns.
+        self.runs_by_id: dict[int, ListedRun] = {}  # by task run id too
+        self.runs_by_job: dict[int, list[ListedRun]] = {}
+        self.unfinished_runs: dict[int, ListedRun] = {}
+        self.repaired_runs: dict[int, ListedRun] = {}
+        self.queries_by_id: dict[str, Query] = {}
+        self._random = random.Random(seed)
+        self._submit_ids: dict[str, int] = {}
+
+    def advance(self) -> None:
+        """Called before each request. A scenario that never ends plans its next stretch here."""
+
+    def add_job(self, name: str, *, created: float | None = None, **settings: Any) -> Job:
+        job = Job(self._new_number(), {"name": name, **settings}, self.now() if created is None else created)
+        self.jobs[job.job_id] = job
+        return job
+
+    def add_run(
+        self,
+        job: Job | str,
+        start: float,
+        duration: float,
+        result: str = "SUCCESS",
+        *,
+        tasks: Sequence[Task] | None = None,
+        code: str | None = None,
+        queue: float = 0,
+        blocked: float = 0,
+        trigger: str = "PERIODIC",
+        late: float = 0,
+    ) -> Run:
+        """`duration` follows the time in the queue. With a name in place of a job, the run is submitted."""
+        original = Round(
+            start,
+            duration,
+            result,
+            self._attempts(tasks, "main", duration, result, code),
+            code,
+            queue,
+            blocked,
+        )
+        if isinstance(job, Job):
+            run = Run(job.job_id, self._new_number(), job.settings["name"], "JOB_RUN", trigger, [original], late)
+        else:
+            job_id = self._new_number()
+            if self.quirks.submit_reuses_job_id:
+                job_id = self._submit_ids.setdefault(job, job_id)
+            run = Run(job_id, self._new_number(), job, "SUBMIT_RUN", None, [original], late)
+        self.file_run(run)
+        self.runs_by_id.update({task.run_id: run for task in original.tasks})
+        return run
+
+    def repair(
+        self,
+        run: Run,
+        start: float,
+        duration: float,
+        result: str = "SUCCESS",
+        *,
+        tasks: Sequence[Task] | None = None,
+    ) -> None:
+        attempts = self._attempts(tasks, run.rounds[0].tasks[-1].key, duration, result, None)
+        run.rounds.append(Round(start, duration, result, attempts, id=self._new_number()))
+        self.runs_by_id.update({task.run_id: run for task in attempts})
+        self.unfinished_runs[run.run_id] = self.repaired_runs[run.run_id] = run
+
+    def file_run(self, run: ListedRun) -> None:
+        insort(self.runs, run, key=lambda other: other.first_start)
+        self.runs_by_job.setdefault(run.job_id, []).append(run)
+        self.runs_by_id[run.run_id] = self.unfinished_runs[run.run_id] = run
+
+    def add_pipeline(self, name: str, *, pipeline_id: str | None = None, **spec: Any) -> Pipeline:
+        pipeline_id = pipeline_id or self._new_uuid()
+        spec = {"id": pipeline_id, "name": name, "pipeline_type": "WORKSPACE", **spec}
+        self.pipelines[pipeline_id] = Pipeline(pipeline_id, spec, self.quirks, self._new_uuid)
+        return self.pipelines[pipeline_id]
+
+    def add_query(
+        self,
+        start: float,
+        duration: float,
+        status: str = "FINISHED",
+        *,
+        warehouse: str | None = None,
+        task: tuple[Run, str] | None = None,
+        pipeline: Pipeline | None = None,
+        late: float = 0,
+        settling: float = 0,
+        **metrics: int,
+    ) -> Query:
+        """`task` is a run and a task key; the query belongs to the attempt that had begun by `start`."""
+        source: Json = {"pipeline_info": {"pipeline_id": pipeline.pipeline_id}} if pipeline else {}
+        if task:
+            run, key = task
+            begun = [t for r in run.rounds for t in r.tasks if t.key == key and r.task_start(t) <= start]
+            ids = {"job_id": run.job_id, "job_run_id": run.run_id, "job_task_run_id": begun[-1].run_id}
+            source["job_info"] = {name: str(number) for name, number in ids.items()}
+        return self.file_query(
+            Query(self._new_uuid(), start, duration, status, warehouse, source, metrics, late, settling)
+        )
+
+    def file_query(self, query: Query) -> Query:
+        insort(self.queries, query, key=lambda other: other.start)
+        self.queries_by_id[query.query_id] = query
+        return query
+
+    def forget_before(self, time: float) -> None:
+        """Drop what is older, apart from each job's last 30 runs, so that an endless scenario stays small."""
+        kept = {run.run_id for runs in self.runs_by_job.values() for run in runs[-30:] if run.run_type == "JOB_RUN"}
+        kept |= {run.run_id for run in self.runs if run.last_end >= time}
+        self.runs = [run for run in self.runs if run.run_id in kept]
+        self.runs_by_job = {}
+        for run in self.runs:
+            self.runs_by_job.setdefault(run.job_id, []).append(run)
+        for index in (self.runs_by_id, self.unfinished_runs, self.repaired_runs):
+            for key in [key for key, run in index.items() if run.run_id not in kept]:
+                del index[key]
+        self.queries = [query for query in self.queries if query.start >= time]
+        self.queries_by_id = {query.query_id: query for query in self.queries}
+        for pipeline in self.pipelines.values():
+            pipeline.events = [event for event in pipeline.events if event.time >= time]
+            pipeline.updates = pipeline.updates[-100:]
+
+    def _attempts(
+        self, tasks: Sequence[Task] | None, key: str, duration: float, result: str, code: str | None
+    ) -> list[Task]:
+        if tasks is None:
+            skipped = result == "MAXIMUM_CONCURRENT_RUNS_REACHED"
+            tasks = [] if skipped else [Task(key, 0, duration, result.replace("_WITH_FAILURES", ""), code)]
+        return [replace(task, run_id=self._new_number()) for task in tasks]
+
+    def _new_number(self) -> int:
+        return self._random.randrange(10**13, 2**50)
+
+    def _new_uuid(self) -> str:
+        return str(uuid.UUID(int=self._random.getrandbits(128), version=4))
