@@ -119,6 +119,7 @@ class Workspace:
         """One poll of one feed. Whatever goes wrong is reported and returned, never raised."""
         feed, source = self._feeds[name]
         error = None
+        progress(0)
         try:
             for batch in self._batches(feed, source):
                 self.writer.write(name, batch)

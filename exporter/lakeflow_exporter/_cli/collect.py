@@ -60,8 +60,9 @@ def _progress() -> Iterator[Progress]:
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as display:
 
         def advance(workspace: str, feed: str, records: int) -> None:
+            description = f"{workspace}: reading {feed}"
             if workspace not in tasks:
-                tasks[workspace] = display.add_task("", total=None)
-            display.update(tasks[workspace], description=f"{workspace}: reading {feed}", advance=records)
+                tasks[workspace] = display.add_task(description, total=None)
+            display.update(tasks[workspace], description=description, advance=records)
 
         yield advance

@@ -181,7 +181,7 @@ class _Login(CredentialsStrategy):
         return self._sdk_login.auth_type()
 
     def __call__(self, cfg: Config) -> CredentialsProvider:
-        if self._probe.error:
+        if isinstance(self._probe.error, UnreachableError):
             raise self._probe.error
         if cfg.auth_type in ("oauth-m2m", "file-oidc", "env-oidc"):
             cfg.discovery_url = cfg.discovery_url or f"{cfg.host}/oidc/.well-known/oauth-authorization-server"

@@ -1,0 +1,55 @@
+import logging
+import os
+
+import pytest
+from hypothesis import settings
+
+from programs import ROOT
+from rig import Rig
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch, tmp_path):
+    """Nothing of the developer's own Databricks or OTLP set-up reaches a test."""
+    for name in list(os.environ):
+        if name.startswith(("DATABRICKS_", "ARM_", "OTEL_", "LAKEFLOW_", "GOOGLE_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(tmp_path / "databrickscfg"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path) as rig:
+        yield rig
+        if rig.exporter:  # the core contains a bug in a feed or collector, so each test looks for one
+            assert not rig.scrape().select("exporter_records_skipped_total", reason="collector_error")
+        refused = [r for r in rig.sim.requests if r.status == 400 and not r.path.endswith("/get")]
+        assert not [r for r in refused if "job_id" not in r.params.values]
+
+
+@pytest.fixture
+def log(caplog):
+    """A function that gives the lines logged so far, as dictionaries."""
+    caplog.set_level(logging.INFO, logger="lakeflow_exporter")
+    return lambda: [{"msg": r.getMessage(), **r.fields} for r in caplog.records if r.name == "lakeflow_exporter"]
+
+
+@pytest.fixture
+def recordings():
+    folder = ROOT.parent / "shared" / "recordings"
+    if not folder.is_dir():
+        pytest.skip("the recorded Databricks replies are not in ../shared/recordings")
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr[2]}"
+    return report

@@ -1,0 +1,91 @@
+"""Config files, and what their keys do."""
+
+import pytest
+
+from lakeflow_exporter import _config
+from lakeflow_exporter._errors import UsageError
+from lakeflow_exporter._exporter import Exporter
+from rig import T0
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **flags):
+        (path := tmp_path / "config.yml").write_text(text)
+        return _config.load(path, flags)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("warmup: 5s", "unknown key warmup: did you mean warm_up?"),
+        ("workspaces: [{hots: x}]", "unknown key workspaces[0].hots: did you mean host?"),
+        ("workspaces: [{token: dapi-secret}]", "did you mean token_file?"),
+        ("metrics: {zzz: 1}", "choose from buckets, exclude"),
+        ("warm_up: soon", "warm_up: 'soon' is no duration: write it like 30s"),
+        ("poll_interval: 0", "poll_interval: it should be greater than 0"),
+        ("metrics: {exclude: ['*']}", "metrics.exclude[0]: '*' is no regular expression"),
+        ("web_listen_address: '19976'", "write it like :19976"),
+        ("- a list", "the top level: it should hold `key: value` lines"),
+        ("a: [\ntoken: 'dapi-secret", "line 2 is no valid YAML"),
+        ("collectors: {job: false}", "no collector named job is installed: did you mean jobs?"),
+        ("metrics: {buckets: {lakeflow_job_run_duration: [1]}}", "did you mean lakeflow_job_run_duration_seconds?"),
+        ("metrics: {buckets: {lakeflow_job_run_duration_seconds: [2, 1]}}", "rising numbers"),
+        ("workspaces: [{host: 'http://127.0.0.1', token_file: /no/such}]", "cannot read token_file /no/such"),
+        ("workspaces: [{profile: none}]", "workspace none: no Databricks host"),
+    ],
+)
+def test_a_wrong_config_names_the_cause_and_the_cure(load, text, message):
+    with pytest.raises(UsageError) as error:
+        Exporter(load(text))
+    assert message in str(error.value)
+    assert "dapi-secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1d12h", 129600), (45, 45), ("1.5m", 90), ("250ms", 0.25)])
+def test_durations(load, text, seconds):
+    assert load(f"warm_up: {text}").warm_up == seconds
+
+
+def test_an_empty_file_or_key_takes_the_defaults(load):
+    assert load("") == load("warm_up:\nmetrics:\n") == _config.load(None, {})
+
+
+def test_two_workspaces_need_two_names(rig):
+    workspace = {"host": rig.sim.url, "token_file": rig.token_file}
+    with pytest.raises(UsageError, match=r"2 workspaces are named 127\.0\.0\.1"):
+        rig.start(workspaces=[workspace, workspace])
+
+
+def test_tags_become_labels_whatever_their_spelling(rig):
+    rig.ws.add_job("a", tags={"Cost Center": "1", "TEAM": "x", "other": "y", "部門": "z"})
+    rig.ws.add_job("b", tags={"cost-center": "2", "team": ""})
+    m = rig.start(tags=["cost_center", "Team", "部門"])
+    assert [{k: v for k, v in m.flag("job_info", job_name=n).items() if k.startswith("tag_")} for n in "ab"] == [
+        {"tag_cost_center": "1", "tag_team": "x", "tag_u90e8u9580": "z"},
+        {"tag_cost_center": "2"},
+    ]
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_run_as_can_be_left_out(rig, shown):
+    rig.ws.add_job("j", run_as={"service_principal_name": "someone"})
+    rig.ws.add_pipeline("p")
+    m = rig.start(metrics={"run_as": shown})
+    assert ["run_as" in m.flag(name) for name in ("job_info", "pipeline_info")] == [shown, shown]
+
+
+def test_metrics_can_be_left_out_by_name(rig):
+    rig.ws.add_run(rig.ws.add_job("j"), T0 + 1, 1)
+    rig.start(metrics={"exclude": ["lakeflow_job_run_.*", "process_.*", "lakeflow_job"]})
+    m = rig.poll()
+    assert m("job_runs_total") == 1
+    assert not [s for s in m.samples if s.name.startswith(("lakeflow_job_run_", "process_"))]
+
+
+def test_a_feed_runs_only_if_a_collector_wants_it(rig):
+    off = dict.fromkeys(["pipelines", "flows", "backlog", "expectations", "queries"], False)
+    assert rig.start(collectors=off).by("feed", "exporter_feed_up").keys() == {"jobs", "runs", "run_history"}
+    assert not [request for request in rig.sim.requests if "/2.0/" in request.path]

@@ -1,0 +1,179 @@
+"""The simulator is as strict as the service, and its replies have the shape of real ones."""
+
+import json
+
+import pytest
+import requests
+from databricks.sdk import WorkspaceClient
+from databricks.sdk.errors import ResourceDoesNotExist
+
+from lakeflow_simulator.company import Company
+from lakeflow_simulator.jobs import Task
+from lakeflow_simulator.pipelines import error
+from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.workspace import Workspace
+from rig import DAY, HOUR, MINUTE, T0, FakeClock, Rig
+
+JOBS, PIPELINES, QUERIES = "/api/2.2/jobs", "/api/2.0/pipelines", "/api/2.0/sql/history/queries"
+
+
+@pytest.fixture
+def sim():
+    ws = Workspace(lambda: T0)
+    job = ws.add_job(
+        "j", schedule={"quartz_cron_expression": "0 0 * * * ?", "timezone_id": "UTC", "pause_status": "PAUSED"}
+    )
+    tasks = [
+        Task("a", 0, 5, "FAILED", setup=2),
+        Task("a", 5, 5, "FAILED"),
+        Task("b", 10, 0, "UPSTREAM_FAILED", depends_on=["a"]),
+    ]
+    for n in range(30):
+        ws.add_run(job, T0 - HOUR + n, 10, "FAILED", tasks=tasks)
+        ws.add_query(T0 - HOUR + n, 1, warehouse="w", rows_read_count=1, read_bytes=1)
+    update = ws.add_pipeline("p", pipeline_id="p").add_update(T0 - HOUR, 60, "FAILED", error=error("no"))
+    for n in range(30):
+        sources = {"DeltaSource[t]": {"backlog_bytes": 1}}
+        update.flow(T0 - HOUR + n, "f", num_output_rows=1, sources=sources, dropped=0, expectations={"e": (1, 0)})
+    update.flow(T0 - HOUR + 40, "f", None, executor_time_ms=5)
+    with Simulator(ws) as sim:
+        yield sim
+
+
+def get(sim, path, **params):
+    return requests.get(sim.url + path, params, headers={"Authorization": f"Bearer {sim.auth.token}"}, timeout=30)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"{JOBS}/list?limit=101",
+        f"{JOBS}/runs/list?limit=26",
+        f"{JOBS}/runs/list?active_only=true&completed_only=true",
+        f"{JOBS}/runs/list?active_only=True",
+        f"{JOBS}/runs/list?end_time_from=1",
+        f"{JOBS}/runs/list?page_token=made-up",
+        f"{JOBS}/get?job_id=1",
+        f"{PIPELINES}?max_results=101",
+        f"{PIPELINES}/p/events?max_results=251",
+        f"{PIPELINES}/p/events?filter=event_type='flow_progress'",
+        f"{PIPELINES}/p/events?filter=timestamp > 5",
+        f"{QUERIES}?max_results=1001",
+        f"{QUERIES}?filter_by.query_start_time_range.start_time_ms={(T0 - 31 * DAY) * 1000}",
+    ],
+)
+def test_what_the_service_refuses_is_refused(sim, path):
+    reply = get(sim, path)
+    assert (reply.status_code, reply.json()["error_code"]) == (400, "INVALID_PARAMETER_VALUE")
+
+
+@pytest.mark.parametrize(
+    ("path", "beside"), [(f"{PIPELINES}/p/events", "filter"), (QUERIES, "filter_by.warehouse_ids")]
+)
+def test_a_token_takes_no_filter_beside_it_and_must_be_encoded(sim, path, beside):
+    token = get(sim, path, max_results=5).json()["next_page_token"]
+    assert get(sim, path, page_token=token, max_results=5).ok
+    assert get(sim, path, page_token=token, **{beside: "level='INFO'"}).status_code == 400
+    assert get(sim, f"{path}?page_token={token}").status_code == 400
+
+
+def test_default_page_sizes_and_empty_lists(sim):
+    assert [len(get(sim, f"{JOBS}/runs/list", **limit).json()["runs"]) for limit in ({}, {"limit": 0})] == [20, 25]
+    assert get(sim, f"{JOBS}/runs/list", active_only="true").json() == {}
+
+
+def test_the_sdk_s_typed_calls_work(sim):
+    client = WorkspaceClient(host=sim.url, token=sim.auth.token, auth_type="pat")
+    (job,) = client.jobs.list()
+    big = sim.workspace.add_run(sim.workspace.jobs[job.job_id], T0 - 5, 1, tasks=[Task(f"t{n}") for n in range(250)])
+    assert len(list(client.jobs.list_runs(job_id=job.job_id))) == 31
+    assert len(client.jobs.get_run(big.run_id).tasks) == 250
+    assert [p.latest_updates[0].state.value for p in client.pipelines.list_pipelines()] == ["FAILED"]
+    assert len(client.query_history.list(include_metrics=True).res) == 30
+    with pytest.raises(ResourceDoesNotExist):
+        client.jobs.get_run(1)
+
+
+@pytest.mark.parametrize("sends", [True, False])
+def test_rate_limits(sim, sends):
+    sim.workspace.quirks.rate_limits, sim.workspace.quirks.sends_retry_after = True, sends
+    replies = [get(sim, f"{JOBS}/list") for _ in range(21)]
+    assert [reply.status_code for reply in replies] == [200] * 20 + [429]
+    assert ("Retry-After" in replies[-1].headers) == sends
+
+
+@pytest.mark.parametrize(
+    ("quirk", "value", "path"),
+    [
+        ("trigger_form", "new", f"{JOBS}/list"),
+        ("trigger_form", "both", f"{JOBS}/list"),
+        ("serves_metrics_events", False, f"{PIPELINES}/p/events"),
+        ("event_retention", MINUTE, f"{PIPELINES}/p/events"),
+    ],
+)
+def test_a_quirk_changes_the_reply(sim, quirk, value, path):
+    before = get(sim, path).json()
+    setattr(sim.workspace.quirks, quirk, value)
+    assert get(sim, path).json() != before
+
+
+def test_quirks_that_change_what_is_reported(sim):
+    ws = sim.workspace
+    ws.quirks.expectations_are_running_totals, ws.quirks.sees_serverless_queries = True, False
+    batches = [ws.pipelines["p"].updates[0].flow(T0 - 1, "g", expectations={"e": (2, 0)}) for _ in range(2)]
+    assert [b["details"]["flow_progress"]["data_quality"]["expectations"][0]["passed_records"] for b in batches] == [
+        2,
+        4,
+    ]
+    assert ws.add_query(T0 - 5, 1).query_id not in get(sim, QUERIES).text
+
+
+def shape(value, path=""):
+    if isinstance(value, dict):
+        return {leaf for key, item in value.items() for leaf in shape(item, f"{path}.{key}")}
+    if isinstance(value, list):
+        return {leaf for item in value for leaf in shape(item, f"{path}[]")}
+    return {(path, type(value).__name__)}
+
+
+@pytest.mark.parametrize(
+    ("path", "params", "key", "files"),
+    [
+        (f"{JOBS}/list", {}, "jobs", "jobs-*/jobs.jsonl"),
+        (f"{JOBS}/runs/list", {"expand_tasks": "true"}, "runs", "jobs-*/runs.jsonl"),
+        (f"{PIPELINES}/p/events", {"max_results": 100}, "events", "dlt-*/pipeline-events.jsonl"),
+        (QUERIES, {"include_metrics": "true"}, "res", "queries-*/queries.jsonl"),
+    ],
+)
+def test_every_field_served_is_in_a_recording_with_the_same_type(sim, recordings, path, params, key, files):
+    recorded = shape([json.loads(line) for file in recordings.glob(files) for line in file.read_text().splitlines()])
+    served = shape(get(sim, path, **params).json()[key])
+    assert len(served) > 8
+    assert served - recorded == set()
+
+
+def test_the_demo_company_shows_its_troubles_and_stays_small(tmp_path):
+    clock = FakeClock()
+    with Rig(tmp_path, Company(clock.now), clock) as rig:
+        first = rig.start()
+        last = rig.run_for(5 * MINUTE, step=30)
+        assert first.total("job_info") >= 40
+        assert first.total("pipeline_info") == 8
+        assert first("job_consecutive_failures", job_name="finance_reconciliation") >= 10
+        assert last.by("result", "job_runs_total", job_name="partner_feed_import").keys() == {"succeeded", "failed"}
+        assert last("job_last_run_duration_seconds", job_name="customer_360") > 150
+        growing = {"flow": "main.clickstream.events"}
+        assert last("flow_backlog_bytes", **growing) > first("flow_backlog_bytes", **growing)
+        bad = last.by(
+            "outcome", "expectation_records_total", dataset="main.customers.silver", expectation="valid_email"
+        )
+        assert bad["failed"] / bad["passed"] > 0.01
+        assert last.total("query_rows_written_total") > 0
+        assert not last.select("exporter_records_skipped_total")
+
+    sizes = []
+    for _ in range(3):
+        clock.time += 2 * HOUR
+        rig.ws.advance()
+        sizes.append(len(rig.ws.runs_by_id) + len(rig.ws.queries))
+    assert max(sizes) < 1.1 * min(sizes)
