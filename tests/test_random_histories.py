@@ -121,7 +121,8 @@ def test_every_counter_equals_the_truth(rig, seed):
         m = rig.poll(chance.choice([1, 15, 15, 100, 600]), feeds=chance.sample(feeds, len(feeds)))
         for s in m.samples:
             if s.name.endswith("_total") and ("job_id" in s.labels or "pipeline_id" in s.labels):
-                assert s.value >= highest.get(key := (s.name, str(s.labels)), 0)
+                key = (s.name, str(sorted(s.labels.items())))
+                assert s.value >= highest.get(key, 0)
                 highest[key] = s.value
     rig.heal()
     m = rig.run_for(20 * MINUTE, step=5 * MINUTE)
