@@ -105,9 +105,9 @@ def test_no_wrong_value_in_any_field_of_a_record_stops_a_feed(tmp_path, seed):
         for _ in range(4):
             clock.time += 30
             errors = [rig.workspace.poll(feed) for feed in rig.workspace.health.feeds]
-            assert [repr(e) for e in errors if e and "Invalid" not in str(e)] == []
+            assert [repr(e) for e in errors if e] == []
         m = rig.scrape()
-    assert m.by("reason", "exporter_records_skipped_total").keys() == {"unreadable"}
+    assert m.by("reason", "exporter_records_skipped_total").keys() - {"bad_schedule", "bad_tag"} == {"unreadable"}
     assert m.total("job_runs_total") > 20
 
 

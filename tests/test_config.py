@@ -23,11 +23,26 @@ def load(tmp_path):
         ("warmup: 5s", "unknown key warmup: did you mean warm_up?"),
         ("workspaces: [{hots: x}]", "unknown key workspaces[0].hots: did you mean host?"),
         ("workspaces: [{token: dapi-secret}]", "did you mean token_file?"),
-        ("metrics: {zzz: 1}", "choose from buckets, exclude"),
+        ("metrics: {zzz: 1}", "choose from buckets, enable"),
         ("warm_up: soon", "warm_up: 'soon' is no duration: write it like 30s"),
         ("poll_interval: 0", "poll_interval: it should be greater than 0"),
         ("metrics: {exclude: ['*']}", "metrics.exclude[0]: '*' is no regular expression"),
         ("web_listen_address: '19976'", "write it like :19976"),
+        ("overrides: [{match: {nmae: x}}]", "unknown key overrides[0].match.nmae: did you mean name?"),
+        ("overrides: [{match: {}, deadline: {cron: '0 6 * * *'}}]", "overrides[0].deadline: '0 6 * * *' is no Quartz"),
+        (
+            "overrides: [{match: {}, deadline: {cron: '0 0 6 * * ?', timezone: Berlin}}]",
+            "'Berlin' is no time zone like",
+        ),
+        ("overrides: [{match: {}, deadline: {cron: '0 0 6 * * ?', zone: UTC}}]", "did you mean timezone?"),
+        ("overrides: [{match: {}, deadline: 18:30}]", "put the time in quotes"),
+        ("overrides: [{match: {}, tags: {lakeflow_deadline: soon}}]", "use the keys deadline and thresholds"),
+        (
+            "overrides: [{match: {}, thresholds: {rows: many}}]",
+            "overrides[0].thresholds.rows: it should be a valid number",
+        ),
+        ("exclude: [{name: [a, b]}]", "write a|b"),
+        ("exclude: [{name: }]", "exclude[0]: it has an empty name"),
         ("- a list", "the top level: it should hold `key: value` lines"),
         ("a: [\ntoken: 'dapi-secret", "line 2 is no valid YAML"),
         ("collectors: {job: false}", "no collector named job is installed: did you mean jobs?"),
@@ -86,6 +101,6 @@ def test_metrics_can_be_left_out_by_name(rig):
 
 
 def test_a_feed_runs_only_if_a_collector_wants_it(rig):
-    off = dict.fromkeys(["pipelines", "flows", "backlog", "expectations", "queries"], False)
+    off = dict.fromkeys(["pipelines", "flows", "backlog", "expectations", "queries", "auto_loader", "compute"], False)
     assert rig.start(collectors=off).by("feed", "exporter_feed_up").keys() == {"jobs", "runs", "run_history"}
     assert not [request for request in rig.sim.requests if "/2.0/" in request.path]

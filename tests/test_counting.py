@@ -148,7 +148,7 @@ def test_flows_and_submitted_names_expire_after_35_idle_days_but_jobs_do_not(rig
 def test_detail_is_refused_first_then_every_new_series(rig, log):
     jobs = [rig.ws.add_job(f"job {n}") for n in range(40)]
     rig.ws.add_run(jobs[0], T0 + 1, 5)
-    rig.start(max_series=100)  # 80 are taken by each job's info and its failures in a row
+    rig.start(max_series=100, collectors={"tasks": False})  # 80 are taken by each job's info and its failures in a row
     m = rig.poll()
     assert (m("job_runs_total"), m("job_run_duration_seconds_count")) == (1, None)
     assert m("exporter_series_refused_total") >= 1

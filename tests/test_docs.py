@@ -5,7 +5,7 @@ import re
 import yaml
 
 from lakeflow_exporter import _reference
-from lakeflow_exporter._config import Config, MetricsConfig, WorkspaceConfig
+from lakeflow_exporter._config import Config, Deadline, Match, MetricsConfig, Override, WorkspaceConfig
 from programs import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -18,7 +18,10 @@ def test_the_reference_of_metrics_is_current():
 def test_every_config_key_is_documented_and_every_example_is_valid():
     page = (ROOT / "docs/configuration.md").read_text()
     assert not [
-        key for model in (Config, MetricsConfig, WorkspaceConfig) for key in model.model_fields if key not in page
+        key
+        for model in (Config, MetricsConfig, WorkspaceConfig, Match, Override, Deadline)
+        for key in model.model_fields
+        if key not in page
     ]
     examples = [example for page in PAGES for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
     assert [Config.model_validate(yaml.safe_load(text)) for text in examples if "scrape_configs" not in text]

@@ -60,6 +60,8 @@ class Plan:
             run = self.ws.add_run(job, start, duration, state, tasks=tasks, late=late)
             end = start + duration
             self.count(end, "job_runs_total", job_name=name, result=RUN_RESULTS[state])
+            self.count(end, "task_runs_total", job_name=name, result=RUN_RESULTS[state])
+            self.count(end, "task_retries_total", retries, job_name=name)
             self.count(end, "job_run_duration_seconds_sum", duration, job_name=name)
             self.count(end, "job_run_errors_total", state in ("FAILED", "TIMEDOUT"), job_name=name)
             if state == "FAILED" and self.ws.quirks.repair_is_listed_active and end > T0 and chance.random() < 0.3:

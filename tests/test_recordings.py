@@ -201,3 +201,61 @@ def test_18_query_metrics_with_a_cache_hit(replay):
     assert (m("query_rows_read_total"), m("query_read_bytes_total")) == (4545830, 90720611)
     assert m("query_duration_seconds_sum") == pytest.approx(1.842 + 1.001 + 1.325)
     assert m("query_rows_written_total") is None
+
+
+def test_12_14_tasks_retries_and_root_causes_as_a_reader_of_the_json_finds_them(replay):
+    m = replay("jobs-serverless-2026")
+    results = {"succeeded": 25, "failed": 4, "upstream_failed": 3, "canceled": 1, "disabled": 1}
+    assert m.by("result", "task_runs_total") == results
+    assert m.by("task_key", "task_retries_total") == {"transform": 3}
+    assert m.by("result", "task_iterations_total", task_key="loop") == {"succeeded": 1, "failed": 2}
+    assert m.by("task_type", "task_info") == {
+        "notebook": 22,
+        "python_wheel": 7,
+        "spark_python": 2,
+        "alert": 2,
+        "for_each": 1,
+    }
+    causes = {
+        s.labels["job_id"]: (s.labels["task_key"], s.labels["termination_code"])
+        for s in m.select("job_last_failure_info")
+    }
+    assert causes == {
+        "70511281688801": ("transform", "RUN_EXECUTION_ERROR"),
+        "175129330435913": ("loop", "RUN_EXECUTION_ERROR"),
+    }
+    retried = {"job_id": 895504362810605, "task_key": "transform"}
+    assert m.by("phase", "task_last_run_phase_seconds", **retried) == {"setup": 1, "execution": 7, "cleanup": 0}
+    assert m.by("phase", "task_phase_seconds_total", **retried) == {"setup": 3, "execution": 18, "cleanup": 0}
+
+
+def test_recorded_schedules_and_phases(replay):
+    m = replay("jobs-scheduled-2022")
+    assert m("job_next_run_due_timestamp_seconds", job_id=102) % 60 == 46
+    assert m("job_next_run_due_timestamp_seconds", job_id=7) is None
+    assert replay("jobs-cluster-2023")("task_last_run_phase_seconds", phase="setup") == 237
+
+
+@pytest.mark.parametrize("name", EVENT_LOGS)
+def test_4_11_each_expectation_with_counts_has_its_action(replay, name):
+    m = replay(name)
+    actions = {
+        (s.labels["dataset"], s.labels["expectation"]): s.labels["action"]
+        for s in m.select("expectation_info")
+        if s.value
+    }
+    assert {
+        (s.labels["dataset"], s.labels["expectation"]) for s in m.select("expectation_records_total")
+    } <= actions.keys()
+    assert (
+        actions.items()
+        >= {
+            "dlt-bookstore-2025": {("bookstore_dlt_db.orders_cleaned", "valid_order_number"): "drop"},
+            "dlt-course-2024": {("orders_silver", "valid_date"): "fail"},
+            "dlt-quickstart-2021": {
+                ("clickstream_clean", "valid_current_page"): "allow",
+                ("clickstream_clean", "valid_count"): "fail",
+            },
+        }[name].items()
+    )
+    assert not m.select("pipeline_task_slot_utilization_ratio")

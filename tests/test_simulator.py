@@ -7,12 +7,11 @@ import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.errors import ResourceDoesNotExist
 
-from lakeflow_simulator.company import Company
 from lakeflow_simulator.jobs import Task
 from lakeflow_simulator.pipelines import error
 from lakeflow_simulator.server import Simulator
 from lakeflow_simulator.workspace import Workspace
-from rig import DAY, HOUR, MINUTE, T0, FakeClock, Rig
+from rig import DAY, HOUR, MINUTE, T0
 
 JOBS, PIPELINES, QUERIES = "/api/2.2/jobs", "/api/2.0/pipelines", "/api/2.0/sql/history/queries"
 
@@ -150,30 +149,3 @@ def test_every_field_served_is_in_a_recording_with_the_same_type(sim, recordings
     served = shape(get(sim, path, **params).json()[key])
     assert len(served) > 8
     assert served - recorded == set()
-
-
-def test_the_demo_company_shows_its_troubles_and_stays_small(tmp_path):
-    clock = FakeClock()
-    with Rig(tmp_path, Company(clock.now), clock) as rig:
-        first = rig.start()
-        last = rig.run_for(5 * MINUTE, step=30)
-        assert first.total("job_info") >= 40
-        assert first.total("pipeline_info") == 8
-        assert first("job_consecutive_failures", job_name="finance_reconciliation") >= 10
-        assert last.by("result", "job_runs_total", job_name="partner_feed_import").keys() == {"succeeded", "failed"}
-        assert last("job_last_run_duration_seconds", job_name="customer_360") > 150
-        growing = {"flow": "main.clickstream.events"}
-        assert last("flow_backlog_bytes", **growing) > first("flow_backlog_bytes", **growing)
-        bad = last.by(
-            "outcome", "expectation_records_total", dataset="main.customers.silver", expectation="valid_email"
-        )
-        assert bad["failed"] / bad["passed"] > 0.01
-        assert last.total("query_rows_written_total") > 0
-        assert not last.select("exporter_records_skipped_total")
-
-    sizes = []
-    for _ in range(3):
-        clock.time += 2 * HOUR
-        rig.ws.advance()
-        sizes.append(len(rig.ws.runs_by_id) + len(rig.ws.queries))
-    assert max(sizes) < 1.1 * min(sizes)

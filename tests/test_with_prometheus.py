@@ -1,6 +1,7 @@
 """Against the real Prometheus and promtool."""
 
 import json
+import re
 import subprocess
 import time
 from collections import Counter
@@ -8,9 +9,11 @@ from collections import Counter
 import pytest
 import requests
 
+from lakeflow_simulator.company import CONFIG, Company
 from lakeflow_simulator.server import Simulator
 from lakeflow_simulator.workspace import Workspace
-from programs import credentials, free_port, running, serving, tool, until
+from programs import ROOT, credentials, free_port, running, serving, tool, until
+from rig import HOUR, MINUTE, T0, FakeClock, Rig
 
 pytestmark = pytest.mark.tools
 ODD_NAME = 'a "b" \\c\n売上 🚀'
@@ -34,12 +37,14 @@ def plan(workspace, job, pipeline, start):
         (2, "SUCCESS", "succeeded"),
         (7, "SUCCESS", "succeeded"),
     ):
-        run = workspace.add_run(job, start + at, 0.5, state)
+        run = workspace.add_run(job, start + at, 1, state)
         workspace.add_query(start + at, 0.25, task=(run, "main"), rows_read_count=11, write_remote_rows=3)
         update = pipeline.add_update(start + at, 0.5)
         update.flow(start + at + 0.2, "f", num_output_rows=100, dropped=2, expectations={"e": (100, 2)})
         truth += {
             ("job_runs_total", result): 1,
+            ("task_runs_total", result): 1,
+            ("task_phase_seconds_total", None): 1,
             ("job_run_errors_total", None): state == "FAILED",
             ("job_run_duration_seconds_count", None): 1,
             ("pipeline_updates_total", "succeeded"): 1,
@@ -91,3 +96,33 @@ def test_each_counter_rises_in_prometheus_by_what_finished(tmp_path):
             assert rises() == truth
             assert [series["metric"]["job_name"] for series in query("lakeflow_job_info")] == [ODD_NAME]
             assert query("min_over_time(up[1h])")[0]["value"][1] == "1"
+
+
+def test_the_manual_s_queries_find_the_demo_s_troubles(tmp_path):
+    clock = FakeClock()
+    with Rig(tmp_path, Company(clock.now), clock) as rig:
+        slow = next(job for job in rig.ws.jobs.values() if job.settings["name"] == "orders_ingest")
+        rig.ws.add_run(slow, T0, HOUR)
+        rig.start(**CONFIG)
+        m = rig.run_for(6 * MINUTE, step=MINUTE)
+    series = [
+        {"series": line.rpartition(" ")[0], "values": format(float(line.rpartition(" ")[2]), "f")}
+        for line in m.text.splitlines()
+        if line.startswith(("lakeflow_job_", "lakeflow_exporter_feed_"))
+    ]
+    failing = {s.labels["job_name"] for s in m.select("job_consecutive_failures") if s.value}
+    expected = [failing, ["orders_ingest"], ["regulator_filing"], ["fraud_alerts_consumer"], ["regulator_filing"]]
+    ids = {s.labels["job_name"]: s.labels["job_id"] for s in m.select("job_info")}
+    queries = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/signals.md").read_text(), re.DOTALL)
+    checks = [
+        {
+            "expr": f"group by (job_id) ({query})",
+            "exp_samples": [{"labels": f'{{job_id="{ids[n]}"}}', "value": 1} for n in names],
+        }
+        for query, names in zip(queries, expected, strict=True)
+    ]
+    (file := tmp_path / "test.yml").write_text(
+        json.dumps({"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]})
+    )
+    result = subprocess.run([tool("promtool"), "test", "rules", file], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

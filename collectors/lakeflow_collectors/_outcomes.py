@@ -4,21 +4,24 @@ Outcomes come in any order, more than once, and change when a run is repaired. S
 goes: each figure is worked out from the list.
 """
 
+import math
 from collections.abc import Iterable
+from statistics import median
 from typing import Any, NamedTuple
 
-from lakeflow_exporter.records import FAILURES, SUCCESSES
+from lakeflow_exporter.records import FAILURES, SUCCESSES, Schedule
 
 STEADY_AFTER = 600
 BASELINE_SIZE = 25
 LONGEST_ROW = 1000
+FEWEST_FOR_A_BASELINE = 5
 ALWAYS_KEPT = 5
 
 
 class Outcome(NamedTuple):
     """One run or update.
 
-    `verdict` is its last result that was a success or a failure, so that a cancelled repair clears nothing.
+    `verdict` is what it does to a row of failures. The duration of a `repaired` one is that of a failure.
     Of two versions, the higher `revision` is newer. `steady` marks a continuous one that stayed up long
     enough to end a row of failures. Failures of one `request` are one; where that is not known, a `retry`
     continues the failure before it. `failure` holds the labels that describe its failure.
@@ -33,6 +36,7 @@ class Outcome(NamedTuple):
     end: float | None
     duration: float | None
     success_time: float | None
+    repaired: bool = False
     steady: bool = False
     request: str | None = None
     retry: bool = False
@@ -60,6 +64,8 @@ class Outcomes:
             known = by_id.get(outcome.id)
             if known is None or outcome.revision > known.revision:
                 by_id[outcome.id] = outcome
+            if outcome.verdict in SUCCESSES and outcome.start:
+                self._memory["success_start"] = max(self._memory.get("success_start", 0), outcome.start)
             if outcome.steady:
                 self.note_steady(outcome.order)
         self._list = sorted(by_id.values(), key=lambda outcome: (outcome.order, outcome.id))
@@ -84,6 +90,25 @@ class Outcomes:
             return None
         return max(success.success_time or 0 for success in successes)
 
+    def baseline(self) -> dict[str, float]:
+        durations = sorted(outcome.duration or 0 for outcome in self._usual())
+        if "complete" not in self._memory or len(durations) < FEWEST_FOR_A_BASELINE:
+            return {}
+        return {
+            "median": median(durations),
+            "p95": durations[math.ceil(0.95 * len(durations)) - 1],
+            "max": durations[-1],
+        }
+
+    def success_due(self, deadline: Schedule, first_seen: float) -> float | None:
+        """A success meets the first deadline after its start, and all before it."""
+        if "complete" not in self._memory:
+            return None
+        if "success_start" not in self._memory:
+            return deadline.next_after(first_seen)
+        met = deadline.next_after(self._memory["success_start"])
+        return met and deadline.next_after(met)
+
     def row(self) -> Row:
         failures = self._failures()
         last = failures[-1] if failures else None
@@ -93,6 +118,9 @@ class Outcomes:
 
     def _successes(self) -> list[Outcome]:
         return [outcome for outcome in self._list if outcome.verdict in SUCCESSES]
+
+    def _usual(self) -> list[Outcome]:
+        return [o for o in self._successes() if o.duration is not None and not o.repaired][-BASELINE_SIZE:]
 
     def _row_start(self) -> float:
         return max([self._memory.get("steady", 0), *(success.order for success in self._successes()[-1:])])
@@ -123,6 +151,11 @@ class Outcomes:
         failures = self._failures()
         if excess := failures[:-LONGEST_ROW]:
             self._memory["folded"] = (*self._count(excess), excess[-1].order)
-        needed = (*self._successes()[-BASELINE_SIZE:], *failures[-LONGEST_ROW:], *self._list[-ALWAYS_KEPT:])
+        needed = (
+            *self._usual(),
+            *self._successes()[-ALWAYS_KEPT:],
+            *failures[-LONGEST_ROW:],
+            *self._list[-ALWAYS_KEPT:],
+        )
         kept, described = {o.id for o in needed}, {o.id for o in failures[-1:]}
         self._list = [o if o.id in described else o._replace(failure=None) for o in self._list if o.id in kept]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from lakeflow_exporter import Context, Gauge
+from lakeflow_exporter.records import Limits
 
 FORGET_AFTER = 35 * 86400
 
@@ -22,6 +23,19 @@ def set_active(
         starts.setdefault(state, []).append(start)
     context.replace(count, [({"state": state}, len(own)) for state, own in starts.items()])
     context.replace(oldest_start, [({"state": s}, min(filter(None, own), default=None)) for s, own in starts.items()])
+
+
+def set_limits(context: Context, gauge: Gauge, limits: Limits, **labels: str) -> None:
+    for kind, seconds in limits._asdict().items():
+        context.set(gauge, seconds, kind=kind, **labels)
+
+
+def is_newest(notes: dict[str, Any], key: str, time: float) -> bool:
+    """Whether a reading is the newest under this key, which it then becomes."""
+    if time < notes.get(key, {}).get("time", 0):
+        return False
+    notes[key] = {"time": time}
+    return True
 
 
 def forget_idle(notes: dict[str, Any], time: float) -> None:

@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from lakeflow_collectors._shared import forget_idle
+from lakeflow_collectors._shared import forget_idle, is_newest
 from lakeflow_exporter import Collector, Context, Counter, Gauge
-from lakeflow_exporter.records import FlowProgress, UpdateStarted
+from lakeflow_exporter.records import DatasetDefined, FlowDefined, FlowProgress, PipelineEvent, UpdateStarted
 
-REMEMBERED_STARTS = 50
+REMEMBERED = 50
 
 RECORDS = Counter(
     "lakeflow_expectation_records_total",
@@ -31,14 +31,39 @@ DROPPED = Counter(
     labels=("flow",),
     expires=True,
 )
+WARNED = Counter(
+    "lakeflow_flow_warned_records_total",
+    "Records that failed an expectation and were kept, where Databricks reports them.",
+    per="pipeline",
+    labels=("flow",),
+    expires=True,
+)
+INFO = Gauge(
+    "lakeflow_expectation_info",
+    "1 for every expectation, with what it does to a record that fails: allow, drop or fail.",
+    per="pipeline",
+    labels=("dataset", "expectation", "action"),
+    expires=True,
+    fades=True,
+)
+VIOLATIONS = Counter(
+    "lakeflow_expectation_violations_total",
+    "Updates in which this expectation failed its flow. Such a failure has no record counts.",
+    per="pipeline",
+    labels=("dataset", "expectation"),
+    expires=True,
+)
 
-collector = Collector(RECORDS, LAST_UPDATE, DROPPED)
+collector = Collector(RECORDS, LAST_UPDATE, DROPPED, WARNED, INFO, VIOLATIONS)
 
 
 @collector.on(FlowProgress)
 def count(event: FlowProgress, context: Context) -> None:
     context.add(DROPPED, event.dropped_records, flow=event.flow)
+    context.add(WARNED, event.warned_records, flow=event.flow)
     for dataset, name, passed, failed in event.expectations:
+        if (action := context.memory.get("datasets", {}).get(dataset, {}).get("actions", {}).get(name)) is not None:
+            context.set(INFO, 1, dataset=dataset, expectation=name, action=action)  # or it would expire as idle
         counts = {"passed": passed, "failed": failed}
         for outcome, amount in counts.items():
             context.add(RECORDS, amount, dataset=dataset, expectation=name, outcome=outcome)
@@ -53,14 +78,43 @@ def count(event: FlowProgress, context: Context) -> None:
             _show(key, note, context)
 
 
+@collector.on(DatasetDefined)
+def show_actions(event: DatasetDefined, context: Context) -> None:
+    notes = context.memory.setdefault("datasets", {})
+    if is_newest(notes, event.dataset, event.time):
+        notes[event.dataset]["actions"] = event.actions
+        rows = [({"expectation": name, "action": action}, 1) for name, action in event.actions.items()]
+        context.replace(INFO, rows, dataset=event.dataset)
+
+
+@collector.on(FlowDefined)
+def note_dataset(event: FlowDefined, context: Context) -> None:
+    notes = context.memory.setdefault("flows", {})
+    if event.dataset != event.flow and is_newest(notes, event.flow, event.time):
+        notes[event.flow]["dataset"] = event.dataset
+
+
+@collector.on(PipelineEvent)
+def count_violation(event: PipelineEvent, context: Context) -> None:
+    """The same error comes with each try of the flow, and again with the update's end."""
+    if not (event.error and event.error.expectations and event.error.flow):
+        return
+    dataset = context.memory.get("flows", {}).get(event.error.flow, {}).get("dataset", event.error.flow)
+    counted = context.memory.setdefault("violations", [])
+    for name in event.error.expectations:
+        if [event.update_id, dataset, name] not in counted:
+            counted[:] = [*counted[-REMEMBERED:], [event.update_id, dataset, name]]
+            context.add(VIOLATIONS, dataset=dataset, expectation=name)
+
+
 @collector.on(UpdateStarted)
 def note_start(event: UpdateStarted, context: Context) -> None:
     """Only a sum that goes back to here is whole. History may bring this after the newer batches."""
     starts = context.memory.get("starts", {}) | {event.update_id or "": event.time}
-    context.memory["starts"] = dict(sorted(starts.items(), key=lambda start: start[1])[-REMEMBERED_STARTS:])
-    notes = context.memory.get("sums", {})
-    forget_idle(notes, event.time)
-    for key, note in notes.items():
+    context.memory["starts"] = dict(sorted(starts.items(), key=lambda start: start[1])[-REMEMBERED:])
+    for kind in ("sums", "datasets", "flows"):
+        forget_idle(context.memory.get(kind, {}), event.time)
+    for key, note in context.memory.get("sums", {}).items():
         if note["update"] == event.update_id:
             _show(key, note, context)
 

@@ -17,9 +17,7 @@ STATUS = Gauge(
     fades=True,
 )
 LAST_PROGRESS = Gauge(
-    "lakeflow_flow_last_progress_timestamp_seconds",
-    "The flow's newest report of a status or a figure.",
-    **_PER_FLOW,
+    "lakeflow_flow_last_progress_timestamp_seconds", "The flow's newest report of a status or a figure.", **_PER_FLOW
 )
 LAST_DURATION = Gauge(
     "lakeflow_flow_last_duration_seconds",

@@ -1,13 +1,18 @@
-"""Jobs: what runs now, how runs ended, and whether a job is failing."""
+"""Jobs: what runs now, how runs ended, and whether a job is failing, slow or late."""
 
+from collections import Counter as Tally
+
+from lakeflow_collectors._next_run import NextRun
 from lakeflow_collectors._outcomes import STEADY_AFTER, Outcome, Outcomes
-from lakeflow_collectors._shared import set_active, set_flag
+from lakeflow_collectors._shared import set_active, set_limits
+from lakeflow_collectors._standing import Standing
 from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
 from lakeflow_exporter.records import (
     FAILURES,
     SUCCESSES,
     ActiveRuns,
     Job,
+    JobHidden,
     RepairFinished,
     Run,
     RunFinished,
@@ -37,9 +42,7 @@ ERRORS = Counter(
     labels=("termination_code", "termination_type"),
 )
 DURATION = Histogram(
-    "lakeflow_job_run_duration_seconds",
-    "Run time, less time in the queue. Skipped runs are left out.",
-    per="job",
+    "lakeflow_job_run_duration_seconds", "Run time, less time in the queue. Skipped runs are left out.", per="job"
 )
 QUEUE = Counter("lakeflow_job_run_queue_seconds_total", "Time that finished runs spent in the queue.", per="job")
 LAST_RESULT = Gauge(
@@ -63,15 +66,50 @@ FAILURES_IN_A_ROW = Gauge(
 FAILING_SINCE = Gauge("lakeflow_job_failing_since_timestamp_seconds", "End of the first of those failures.", per="job")
 LAST_FAILURE = Gauge(
     "lakeflow_job_last_failure_info",
-    "1 while the job is failing, for its newest failure.",
+    "1 while the job is failing, for its newest failure. The task is the first that itself failed for good, "
+    "and the code is that task's.",
     per="job",
-    labels=("run_url", "trigger", "termination_code"),
+    labels=("run_url", "trigger", "task_key", "termination_code"),
     fades=True,
+)
+QUEUED = Gauge(
+    "lakeflow_job_queued_runs",
+    "Runs now in the queue, by Databricks' reason.",
+    per="job",
+    labels=("reason",),
+    fades=True,
+)
+BASELINE = Gauge(
+    "lakeflow_job_duration_baseline_seconds",
+    "The median, p95 and max of the last 25 runs that succeeded without a repair. Absent under 5.",
+    per="job",
+    labels=("stat",),
+)
+LIMIT = Gauge("lakeflow_job_duration_limit_seconds", "The job's own warning and timeout.", per="job", labels=("kind",))
+NEXT_RUN_DUE = Gauge(
+    "lakeflow_job_next_run_due_timestamp_seconds",
+    "The first scheduled time after the newest run's start, and after the schedule was first seen. "
+    "It stays in the past while a run is missed.",
+    per="job",
+)
+SUCCESS_DUE = Gauge(
+    "lakeflow_job_success_due_timestamp_seconds",
+    "The first deadline that no success has met. It stays in the past until one does.",
+    per="job",
+)
+THRESHOLD = Gauge(
+    "lakeflow_job_threshold", "A threshold that the user has set for this job.", per="job", labels=("name",)
 )
 
 collector = Collector(
-    *(INFO, ACTIVE, ACTIVE_START, RUNS, REPAIRS, ERRORS, DURATION, QUEUE),
+    *(INFO, ACTIVE, ACTIVE_START, QUEUED, RUNS, REPAIRS, ERRORS, DURATION, QUEUE),
     *(LAST_RESULT, LAST_DURATION, LAST_END, LAST_SUCCESS, FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE),
+    *(BASELINE, LIMIT, NEXT_RUN_DUE, SUCCESS_DUE, THRESHOLD),
+)
+standing = Standing(
+    *(LAST_RESULT, LAST_DURATION, LAST_SUCCESS, FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE),
+    *(BASELINE, SUCCESS_DUE, THRESHOLD),
+    describe=lambda outcome, context: outcome.failure or {},
 )
 
 
@@ -79,6 +117,20 @@ collector = Collector(
 def describe(job: Job, context: Context) -> None:
     labels = {name: getattr(job, name) for name in INFO.labels if name != "tag_*"}
     context.replace(INFO, [({**labels, **job.tag_labels}, 1)])
+    set_limits(context, LIMIT, job.limits)
+    standing.define(job, context)
+    NextRun(context.memory).define(job)
+    _show_next_run(context)
+    context.memory["continuous"] = job.trigger == "continuous" and not job.paused
+    if context.memory.get("idle"):
+        _show_idle(context)
+
+
+@collector.on(JobHidden)
+def hide(hidden: JobHidden, context: Context) -> None:
+    context.memory["hidden"] = True
+    standing.show_success_due(context)
+    _show_next_run(context)
 
 
 @collector.on(RunFinished)
@@ -89,41 +141,55 @@ def count_run(event: RunFinished, context: Context) -> None:
     context.observe(DURATION, _duration(run))
     if original.result in FAILURES:
         context.add(ERRORS, termination_code=original.termination_code, termination_type=original.termination_type)
+        context.log("a run failed", result=original.result, **_failure(run, 0))
 
 
 @collector.on(RepairFinished)
 def count_repair(event: RepairFinished, context: Context) -> None:
-    context.add(REPAIRS, result=event.repair.result)
+    run, repair = event.run, event.repair
+    context.add(REPAIRS, result=repair.result)
+    if repair.result in FAILURES:
+        context.log("a repair failed", result=repair.result, **_failure(run, run.repairs.index(repair) + 1))
 
 
 @collector.on(ActiveRuns)
 def show_active(active: ActiveRuns, context: Context) -> None:
-    set_active(context, ACTIVE, ACTIVE_START, [(run.state, _start(run)) for run in active.runs])
-    for run in active.runs:
+    runs = active.runs
+    set_active(context, ACTIVE, ACTIVE_START, [(run.state, _start(run)) for run in runs])
+    reasons = Tally(run.queue_reason for run in runs if run.state == "queued")
+    context.replace(QUEUED, [({"reason": reason}, count) for reason, count in reasons.items()])
+    context.memory["idle"] = not runs
+    if not runs:
+        _show_idle(context)
+    elif NextRun(context.memory).note_start(max(run.original.start or context.now for run in runs)):
+        _show_next_run(context)
+    for run in runs:
         start = _start(run)
         if _is_continuous(run) and run.state == "running" and start and context.now - start >= STEADY_AFTER:
-            outcomes = Outcomes(context.memory)
-            if outcomes.note_steady(start + STEADY_AFTER):
-                _show_failures(outcomes, context)
+            standing.note_steady(start + STEADY_AFTER, context)
 
 
 @collector.on(RunOutcomes)
 def show_outcomes(record: RunOutcomes, context: Context) -> None:
-    outcomes = Outcomes(context.memory)
+    outcomes, next_run = Outcomes(context.memory), NextRun(context.memory)
     outcomes.merge(map(_outcome, record.runs), record.complete)
-    if last := outcomes.last:
-        set_flag(context, LAST_RESULT, "result", last.result)
-        context.set(LAST_DURATION, last.duration)
-        context.set(LAST_END, last.end)
-    context.set(LAST_SUCCESS, outcomes.last_success_time)
-    _show_failures(outcomes, context)
+    if record.complete and context.memory.pop("hidden", False):
+        next_run.start_again(context.now)
+    standing.show(outcomes, context)
+    context.set(LAST_END, outcomes.last.end if outcomes.last else None)
+    next_run.note_start(max((run.original.start or 0 for run in record.runs), default=0))
+    _show_next_run(context)
 
 
-def _show_failures(outcomes: Outcomes, context: Context) -> None:
-    row = outcomes.row()
-    context.set(FAILURES_IN_A_ROW, row.length)
-    context.set(FAILING_SINCE, row.since)
-    context.replace(LAST_FAILURE, [(row.last.failure or {}, 1)] if row.last else [])
+def _show_idle(context: Context) -> None:
+    """A continuous job should always be running, so its 0 does not fade."""
+    context.set(ACTIVE, 0 if context.memory.get("continuous") else None, state="running")
+
+
+def _show_next_run(context: Context) -> None:
+    due = NextRun(context.memory).due()
+    context.set(NEXT_RUN_DUE, due)
+    context.recheck_at(due)
 
 
 def _start(run: Run) -> float | None:
@@ -142,24 +208,38 @@ def _is_continuous(run: Run) -> bool:
     return run.trigger in ("continuous", "continuous_restart")
 
 
+def _failure(run: Run, repair: int) -> dict[str, str | None]:
+    """What went wrong in the original run (0) or in a repair. A run can fail with no task at fault."""
+    attempt = (run.original, *run.repairs)[repair]
+    failed = [task for task in run.last_attempts(repair) if task.result in FAILURES]
+    fault = min(failed, key=lambda task: (task.end or task.start or 0, task.task.task_key), default=None)
+    return {
+        "run_url": run.url,
+        "trigger": run.trigger,
+        "task_key": fault.task.task_key if fault else None,
+        "termination_code": (fault.termination_code if fault else None) or attempt.termination_code,
+        "message": (fault.message if fault else None) or attempt.message,
+    }
+
+
 def _outcome(run: Run) -> Outcome:
     ended = [attempt for attempt in (run.original, *run.repairs) if attempt.result]
-    # The run's own result outranks its last repair's, which may have left other tasks failed.
-    results = [*(attempt.result for attempt in ended), run.result]
-    decisive = [result for result in results if result in SUCCESSES | FAILURES]
     result = run.result or str(ended[-1].result)
-    verdict = decisive[-1] if decisive else result
-    code = next((attempt.termination_code for attempt in reversed(ended) if attempt.result in FAILURES), None)
+    failure = None
+    if run.verdict in FAILURES:
+        failure = _failure(run, max(n for n, a in enumerate(ended) if n == 0 or a.result in SUCCESSES | FAILURES))
+        del failure["message"]
     return Outcome(
         id=run.run_id,
         order=run.original.end or run.original.start or 0,
         revision=2 * len(ended) + (run.result is not None),
         result=result,
-        verdict=str(verdict),
+        verdict=run.verdict or result,
         start=run.original.start,
         end=run.original.end,
         duration=_duration(run),
         success_time=max((a.end for a in ended if a.end and a.result in SUCCESSES), default=None),
+        repaired=run.original.result not in SUCCESSES,
         steady=_is_continuous(run) and (run.duration or 0) >= STEADY_AFTER,
-        failure={"run_url": run.url, "trigger": run.trigger, "termination_code": code},
+        failure=failure,
     )

@@ -1,21 +1,24 @@
-"""Pipelines: what runs now, how updates ended, and whether a pipeline is failing."""
+"""Pipelines: what runs now, how updates ended, and whether a pipeline is failing, slow or late."""
 
 from typing import Any
 
 from lakeflow_collectors._outcomes import STEADY_AFTER, Outcome, Outcomes
-from lakeflow_collectors._shared import set_active, set_flag
+from lakeflow_collectors._shared import set_active
+from lakeflow_collectors._standing import Standing
 from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
 from lakeflow_exporter.records import (
     ActiveUpdates,
+    Error,
     FlowProgress,
     Pipeline,
     PipelineEvent,
+    PipelineHidden,
     Update,
     UpdateFinished,
     UpdateOutcomes,
 )
 
-REMEMBERED_FAULTS = 100
+REMEMBERED_FAULTS = 30
 
 INFO = Gauge(
     "lakeflow_pipeline_info",
@@ -25,11 +28,7 @@ INFO = Gauge(
     fades=True,
 )
 ACTIVE = Gauge(
-    "lakeflow_pipeline_active_updates",
-    "Updates now in this state.",
-    per="pipeline",
-    labels=("state",),
-    fades=True,
+    "lakeflow_pipeline_active_updates", "Updates now in this state.", per="pipeline", labels=("state",), fades=True
 )
 ACTIVE_START = Gauge(
     "lakeflow_pipeline_active_update_start_timestamp_seconds",
@@ -71,7 +70,7 @@ LAST_FAILURE = Gauge(
     "lakeflow_pipeline_last_failure_info",
     "1 while the pipeline is failing, for its newest failure. The flow is the first that failed and stayed so.",
     per="pipeline",
-    labels=("update_url", "flow", "error_class", "sql_state"),
+    labels=("update_url", "flow", "error_class", "sql_state", "expectation"),
     fades=True,
 )
 LAST_EVENT = Gauge("lakeflow_pipeline_last_event_timestamp_seconds", "Time of the newest event.", per="pipeline")
@@ -88,10 +87,38 @@ ERRORS = Counter(
     per="pipeline",
     labels=("error_class",),
 )
+BASELINE = Gauge(
+    "lakeflow_pipeline_duration_baseline_seconds",
+    "The median, p95 and max of the last 25 successful updates. Absent under 5.",
+    per="pipeline",
+    labels=("stat",),
+)
+SUCCESS_DUE = Gauge(
+    "lakeflow_pipeline_success_due_timestamp_seconds",
+    "The first deadline that no success has met. It stays in the past until one does.",
+    per="pipeline",
+)
+THRESHOLD = Gauge(
+    "lakeflow_pipeline_threshold",
+    "A threshold that the user has set for this pipeline.",
+    per="pipeline",
+    labels=("name",),
+)
+
+
+def _describe_failure(outcome: Outcome, context: Context) -> dict[str, str | None]:
+    failure = _with_flow_fault(outcome.id, outcome.failure or {}, context)
+    return {label: failure.get(label) for label in LAST_FAILURE.labels}
+
 
 collector = Collector(
     *(INFO, ACTIVE, ACTIVE_START, UPDATES, DURATION, LAST_RESULT, LAST_DURATION, LAST_SUCCESS),
-    *(FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE, LAST_EVENT, EVENTS, ERRORS),
+    *(FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE, BASELINE, SUCCESS_DUE, THRESHOLD, LAST_EVENT, EVENTS, ERRORS),
+)
+standing = Standing(
+    *(LAST_RESULT, LAST_DURATION, LAST_SUCCESS, FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE),
+    *(BASELINE, SUCCESS_DUE, THRESHOLD),
+    describe=_describe_failure,
 )
 
 
@@ -100,6 +127,14 @@ def describe(pipeline: Pipeline, context: Context) -> None:
     labels = {name: getattr(pipeline, name) for name in INFO.labels if name != "tag_*"}
     context.replace(INFO, [({**labels, **pipeline.tag_labels}, 1)])
     context.memory["continuous"] = pipeline.continuous
+    context.memory.pop("hidden", None)
+    standing.define(pipeline, context)
+
+
+@collector.on(PipelineHidden)
+def hide(hidden: PipelineHidden, context: Context) -> None:
+    context.memory["hidden"] = True
+    standing.show_success_due(context)
 
 
 @collector.on(PipelineEvent)
@@ -117,12 +152,10 @@ def note_flow_fault(event: FlowProgress, context: Context) -> None:
     """Keep the flows that failed and have not come back, for when their update fails."""
     faults: list[dict[str, Any]] = context.memory.setdefault("faults", [])
     if event.status == "failed":
-        error = event.error
-        labels = {"error_class": error.error_class, "sql_state": error.sql_state} if error else {}
-        faults.append({"time": event.time, "update": event.update_id, "flow": event.flow, "labels": labels})
+        faults.append({"time": event.time, "update": event.update_id, "flow": event.flow, **_cause(event.error)})
         faults.sort(key=lambda fault: fault["time"])
         del faults[:-REMEMBERED_FAULTS]
-        _show_failures(Outcomes(context.memory), context)
+        standing.show_failures(Outcomes(context.memory), context)
     elif faults and (event.status == "completed" or (event.output_rows, event.upserted_rows) != (None, None)):
         here = (event.update_id, event.flow)
         faults[:] = [f for f in faults if (f["update"], f["flow"]) != here or f["time"] >= event.time]
@@ -130,8 +163,11 @@ def note_flow_fault(event: FlowProgress, context: Context) -> None:
 
 @collector.on(UpdateFinished)
 def count_update(event: UpdateFinished, context: Context) -> None:
-    context.add(UPDATES, result=event.update.result)
-    context.observe(DURATION, event.update.duration)
+    update = event.update
+    context.add(UPDATES, result=update.result)
+    context.observe(DURATION, update.duration)
+    if update.result == "failed":
+        context.log("an update failed", **_with_flow_fault(update.update_id, _failure(update), context))
 
 
 @collector.on(ActiveUpdates)
@@ -140,9 +176,7 @@ def show_active(active: ActiveUpdates, context: Context) -> None:
     for update in active.updates:
         is_up = update.state == "running" and update.start and context.now - update.start >= STEADY_AFTER
         if is_up and context.memory.get("continuous"):
-            outcomes = Outcomes(context.memory)
-            if outcomes.note_steady(update.start or 0):
-                _show_failures(outcomes, context)
+            standing.note_steady(update.start or 0, context)
 
 
 @collector.on(UpdateOutcomes)
@@ -150,29 +184,37 @@ def show_outcomes(record: UpdateOutcomes, context: Context) -> None:
     outcomes = Outcomes(context.memory)
     continuous = bool(context.memory.get("continuous"))
     outcomes.merge((_outcome(update, continuous) for update in record.updates), record.complete)
-    if last := outcomes.last:
-        set_flag(context, LAST_RESULT, "result", last.result)
-        context.set(LAST_DURATION, last.duration)
-    context.set(LAST_SUCCESS, outcomes.last_success_time)
-    _show_failures(outcomes, context)
+    context.memory.pop("hidden", None)
+    standing.show(outcomes, context)
 
 
-def _show_failures(outcomes: Outcomes, context: Context) -> None:
-    row = outcomes.row()
-    context.set(FAILURES_IN_A_ROW, row.length)
-    context.set(FAILING_SINCE, row.since)
-    if row.last is None:
-        context.replace(LAST_FAILURE, [])
-        return
-    labels = dict(row.last.failure or {})
-    if fault := next((f for f in context.memory.get("faults", []) if f["update"] == row.last.id), None):
-        # The update's own error mostly just says that a flow failed.
-        labels |= {"flow": fault["flow"], **(fault["labels"] if fault["labels"].get("error_class") else {})}
-    context.replace(LAST_FAILURE, [(labels, 1)])
+def _cause(error: Error | None) -> dict[str, str | None]:
+    if error is None:
+        return {}
+    expectation = ", ".join(error.expectations) or None
+    return {
+        "error_class": error.error_class,
+        "sql_state": error.sql_state,
+        "expectation": expectation,
+        "message": error.message,
+    }
+
+
+def _failure(update: Update) -> dict[str, str | None]:
+    return {"update_url": update.url, **_cause(update.error)}
+
+
+def _with_flow_fault(update_id: str, failure: dict[str, str | None], context: Context) -> dict[str, str | None]:
+    """The update's own error mostly just says that a flow failed, so the flow's is the better cause."""
+    fault: dict[str, Any] = next(
+        (fault for fault in context.memory.get("faults", []) if fault["update"] == update_id), {}
+    )
+    keys = fault.keys() - {"time", "update"} if fault.get("error_class") else fault.keys() & {"flow"}
+    return failure | {key: fault[key] for key in sorted(keys)}
 
 
 def _outcome(update: Update, continuous: bool) -> Outcome:
-    result, error = str(update.result), update.error
+    result = str(update.result)
     return Outcome(
         id=update.update_id,
         order=update.start or update.end or 0,  # updates run one at a time, and may lack an end
@@ -186,9 +228,5 @@ def _outcome(update: Update, continuous: bool) -> Outcome:
         steady=continuous and (update.duration or 0) >= STEADY_AFTER,
         request=update.request_id,
         retry=update.cause == "retry_on_failure",
-        failure={
-            "update_url": update.url,
-            "error_class": error.error_class if error else None,
-            "sql_state": error.sql_state if error else None,
-        },
+        failure=_failure(update),
     )

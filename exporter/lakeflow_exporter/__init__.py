@@ -3,14 +3,4 @@
 from lakeflow_exporter._metrics import DURATION_BUCKETS, Counter, Gauge, Histogram
 from lakeflow_exporter._plugin import Batch, Collector, Context, Feed, Source
 
-__all__ = [
-    "DURATION_BUCKETS",
-    "Batch",
-    "Collector",
-    "Context",
-    "Counter",
-    "Feed",
-    "Gauge",
-    "Histogram",
-    "Source",
-]
+__all__ = ["DURATION_BUCKETS", "Batch", "Collector", "Context", "Counter", "Feed", "Gauge", "Histogram", "Source"]

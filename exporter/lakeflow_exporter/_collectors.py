@@ -37,7 +37,7 @@ def select(config: Config) -> Selection:
         for metric in collector._metrics:
             if declared.setdefault(metric.name, metric) is not metric:
                 raise UsageError(f"{metric.name} is declared twice: rename it, or pass --no-collector.{name}")
-            metrics[metric] = metric if config.metrics.wants(metric.name) else None
+            metrics[metric] = metric if config.metrics.wants(metric.name, metric.optional) else None
 
     histograms = {name: metric for name, metric in declared.items() if isinstance(metric, Histogram)}
     for name, buckets in config.metrics.buckets.items():

@@ -7,17 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from lakeflow_exporter._errors import UsageError, one_line
+from lakeflow_exporter.records import Schedule
 
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|[smhdw])")
@@ -39,14 +32,40 @@ def parse_address(text: str) -> tuple[str, int]:
     return match[1] or match[2] or "", int(match[3])
 
 
+def parse_deadline(text: str) -> Schedule:
+    """`06:00 Europe/Berlin`, `06:00 MON-FRI` or `0 0 6 L * ? UTC`. Clouds refuse tags that hold * or ?."""
+    words = text.split()
+    if not (words and (clock := re.fullmatch(r"(\d\d?):(\d\d)", words[0]))):
+        has_zone = len(words) > 6 and re.match(r"[A-Za-z+-]", words[-1])
+        return Schedule(" ".join(words[:-1] if has_zone else words), words[-1] if has_zone else "UTC").checked()
+    has_days = len(words) > 1 and re.fullmatch(r"(MON|TUE|WED|THU|FRI|SAT|SUN)\b.*", words[1], re.IGNORECASE)
+    cron = f"0 {int(clock[2])} {int(clock[1])} ? * {words.pop(1) if has_days else '*'}"
+    return Schedule(cron, " ".join(words[1:]) or "UTC").checked()
+
+
 def _checked_address(text: str) -> str:
     parse_address(text)
     return text
 
 
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_text(value: object) -> str:
+    """YAML makes a boolean of `true` and None of nothing, where a tag has only text."""
+    if isinstance(value, list | dict):
+        raise ValueError("it should be one piece of text: for alternatives in a pattern write a|b")
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _any_matches(patterns: Sequence[re.Pattern[str]], name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in patterns)
+
+
 def _pattern(value: object) -> re.Pattern[str]:
     try:
-        return re.compile(str(value), re.DOTALL)
+        return re.compile(_as_text(value), re.DOTALL)
     except re.error as error:
         raise ValueError(f"{value!r} is no regular expression ({error}): for any text write .*") from None
 
@@ -79,19 +98,83 @@ class WorkspaceConfig(_Section):
     azure_tenant_id: str | None = None
 
 
+class Match(_Section):
+    """Selects the jobs and pipelines for which all that is given holds."""
+
+    kind: Literal["job", "pipeline"] | None = None
+    workspace: Pattern | None = None
+    name: Pattern | None = None
+    id: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    tags: dict[str, Pattern] = {}
+    creator: Pattern | None = None
+    run_as: Pattern | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_their_default(cls, given: Any) -> Any:
+        """Not here, where the default is to match everything."""
+        if isinstance(given, dict) and (empty := [key for key, value in given.items() if value is None]):
+            raise ValueError(f"it has an empty {empty[0]}: give it a value, or remove it")
+        return given
+
+
+class Deadline(_Section):
+    cron: str
+    timezone: str = "UTC"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_written_as_in_a_tag(cls, given: Any) -> Any:
+        if isinstance(given, int):  # YAML reads a bare 18:30 as a number in base 60
+            raise ValueError('put the time in quotes, like "18:30"')
+        return parse_deadline(given)._asdict() if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        self.schedule.checked()
+        return self
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.cron, self.timezone)
+
+
+class Override(_Section):
+    match: Match
+    tags: dict[str, Annotated[str, BeforeValidator(_as_text)]] = {}
+    deadline: Deadline | None = None
+    thresholds: dict[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")], float] = {}
+
+    @model_validator(mode="after")
+    def _sets_no_deadline_by_tag(self) -> Self:
+        if any(re.match(r"lakeflow[\W_]+(deadline|threshold)", key, re.IGNORECASE) for key in self.tags):
+            raise ValueError("such tags are for Databricks: here use the keys deadline and thresholds")
+        return self
+
+
 class MetricsConfig(_Section):
+    include: list[Pattern] = []
     exclude: list[Pattern] = []
+    enable: list[Pattern] = []
     buckets: dict[str, tuple[float, ...]] = {}
     run_as: bool = True
 
-    def wants(self, name: str) -> bool:
-        return not any(pattern.fullmatch(name) for pattern in self.exclude)
+    def excludes(self, name: str) -> bool:
+        return _any_matches(self.exclude, name)
+
+    def wants(self, name: str, optional: bool) -> bool:
+        """Of a collector's metrics. The exporter's own can only be excluded."""
+        is_included = not optional and (not self.include or _any_matches(self.include, name))
+        return (is_included or _any_matches(self.enable, name)) and not self.excludes(name)
 
 
 class Config(_Section):
     workspaces: list[WorkspaceConfig] = []
     collectors: dict[str, bool] = {}
+    include: list[Match] = []
+    exclude: list[Match] = []
     tags: list[str] = ["team", "env"]
+    overrides: list[Override] = []
     metrics: MetricsConfig = MetricsConfig()
     poll_interval: Annotated[Duration, Field(gt=0)] = 15.0
     warm_up: Duration = 120.0

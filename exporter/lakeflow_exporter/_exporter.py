@@ -12,6 +12,7 @@ from prometheus_client.metrics_core import Metric as Family
 from lakeflow_exporter import _collectors, _health
 from lakeflow_exporter._clock import Clock
 from lakeflow_exporter._config import Config, WorkspaceConfig
+from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.snapshot import Snapshot
 from lakeflow_exporter._core.store import FADE, SeriesLimit, Store
 from lakeflow_exporter._databricks import credentials
@@ -43,7 +44,8 @@ class Exporter:
         for settings, name, host in _named(config.workspaces or [WorkspaceConfig()]):
             health = _health.Health(name, host, config.poll_interval, clock)
             store = Store(name, self._limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
-            self.workspaces.append(Workspace(settings, health, store, config, selection, clock, since))
+            policy = Policy(config, health, looks_back_to=since if once else None)
+            self.workspaces.append(Workspace(settings, health, store, policy, config, selection, clock, since))
 
     @property
     def is_ready(self) -> bool:
@@ -71,7 +73,7 @@ class Exporter:
         return View(own, [workspace.writer.snapshot for workspace in self.workspaces])
 
     def _wants(self, family: Family) -> bool:
-        return self.config.metrics.wants(family.samples[0].name)
+        return not self.config.metrics.excludes(family.samples[0].name)
 
 
 def _named(workspaces: list[WorkspaceConfig]) -> Iterator[tuple[WorkspaceConfig, str, str]]:

@@ -55,9 +55,7 @@ SKIPPED = Counter(
 )
 SERIES = Gauge("lakeflow_exporter_series", "Series held, as counted against max_series.", per="any")
 REFUSED = Counter(
-    "lakeflow_exporter_series_refused_total",
-    "Times that a new series was refused because of max_series.",
-    per="any",
+    "lakeflow_exporter_series_refused_total", "Times that a new series was refused because of max_series.", per="any"
 )
 BUILD_INFO = Gauge("lakeflow_exporter_build_info", "Always 1.", per="any", labels=("version", "python_version"))
 

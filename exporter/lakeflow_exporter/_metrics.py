@@ -19,6 +19,7 @@ class Metric:
     `per` says whose labels the core adds: those of the record's job or pipeline, of the workspace alone,
     or (`any`) of whichever the record is about. `labels` are the metric's own; one without a value is left
     out. A `detail` is refused first when series run short. With `expires`, a series goes after 35 idle days.
+    An `optional` metric is exported only if the config enables it.
     """
 
     type: ClassVar[str]
@@ -30,6 +31,7 @@ class Metric:
     labels: tuple[str, ...] = ()
     detail: bool = False
     expires: bool = False
+    optional: bool = False
 
     def __post_init__(self) -> None:
         for name in (self.name, *(label for label in self.labels if label != ANY_TAG)):

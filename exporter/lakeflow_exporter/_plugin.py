@@ -39,6 +39,12 @@ class Context(Protocol):
     def replace(self, gauge: Gauge, rows: Rows, /, **within: LabelValue) -> None:
         """Make these (labels, value) rows the gauge's only series, among those with the labels `within`."""
 
+    def log(self, message: str, /, **fields: object) -> None:
+        """Log a warning about this object, once the batch is saved. Does nothing for an event from history."""
+
+    def recheck_at(self, time: float | None, /) -> None:
+        """Have this job's settings read again before the runs feed calls itself complete past that time."""
+
 
 class Source(Protocol):
     """A feed's view of its workspace."""

@@ -33,7 +33,7 @@ for tasks also `upstream_failed`, `upstream_canceled`, `excluded`, `disabled` |
 | `trigger` of a job | `schedule`, `periodic`, `continuous`, `file_arrival`, `table_update`, `model`, \
 `job_completion`, `manual`, `submitted` |
 | `trigger` of a run | Databricks' word in lower case: `periodic` (cron too), `one_time`, `continuous`, ... |
-| `termination_code`, `error_class` | as Databricks spells them |
+| `termination_code`, `error_class`, `reason` of a queued run | as Databricks spells them |
 
 A result, state or status that Databricks adds later is `unknown`, and is logged once. Both kinds of success
 count as a success. A gauge marked *fades* shows 0 for 5 minutes once it stops applying, so select `== 1` in a join.
@@ -55,7 +55,7 @@ def _section(title: str, metrics: Iterable[Metric]) -> Iterator[str]:
         owner = [] if metric in _health.PROCESS_METRICS else [_SHORT[metric.per]]
         labels = ", ".join([*owner, *(f"`{label}`" for label in metric.labels)])
         kind = metric.type + (", fades" if isinstance(metric, Gauge) and metric.fades else "")
-        meaning = metric.help
+        meaning = metric.help + (" Off until named in `metrics.enable`." if metric.optional else "")
         if isinstance(metric, Histogram):
             meaning += f" Buckets: {', '.join(f'{bound:g}' for bound in metric.buckets)}."
         yield f"| `{metric.name}` | {kind} | {labels} | {meaning} |"

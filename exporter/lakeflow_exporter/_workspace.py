@@ -17,13 +17,7 @@ from lakeflow_exporter._core.store import Store
 from lakeflow_exporter._core.writer import Writer
 from lakeflow_exporter._databricks.budget import Budget, Priority
 from lakeflow_exporter._databricks.client import Client
-from lakeflow_exporter._errors import (
-    DatabricksError,
-    UnauthorizedError,
-    UnreachableError,
-    UsageError,
-    one_line,
-)
+from lakeflow_exporter._errors import DatabricksError, UnauthorizedError, UnreachableError, UsageError, one_line
 from lakeflow_exporter._feeds.base import FeedSource, RestFeed
 from lakeflow_exporter._feeds.event_history import EventHistoryFeed
 from lakeflow_exporter._feeds.events import EventsFeed
@@ -74,6 +68,7 @@ class Workspace:
         settings: WorkspaceConfig,
         health: Health,
         store: Store,
+        policy: Policy,
         config: Config,
         selection: Selection,
         clock: Clock,
@@ -83,8 +78,8 @@ class Workspace:
         self._clock = clock
         self._client = Client(settings, Budget(config.max_requests_per_second), health, clock)
         state = State(config.state_dir, health.name, health.log)
-        self.writer = Writer(state, store, selection, Policy(config), health, clock, since)
-        self._lookup = Lookup(self.writer, config.max_submitted_names, clock)
+        self.writer = Writer(state, store, selection, policy, health, clock, since)
+        self._lookup = Lookup(self.writer, policy, config.max_submitted_names, clock)
         self._stopping = threading.Event()
         self._reporting = threading.Lock()
         self._feeds: dict[str, tuple[Feed, FeedSource]] = {}
@@ -176,7 +171,7 @@ class Workspace:
         counts: dict[tuple[str, bool], int] = {}
         forbidden = {subject for subject, _ in self._lookup.forbidden.copy()}
         for kind in list(catalog.listed_at):
-            entries = catalog.entries(kind)
+            entries = catalog.watched(kind)
             hidden = sum(entry.hidden_since is not None or subject in forbidden for subject, entry in entries.items())
             counts |= {(kind, True): len(entries) - hidden, (kind, False): hidden}
         return counts

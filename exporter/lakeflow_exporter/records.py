@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
+from lakeflow_exporter import _cron
+
 SUCCESSES = frozenset({"succeeded", "succeeded_with_failures"})
 FAILURES = frozenset({"failed", "timed_out"})
 
@@ -44,9 +46,29 @@ class State(Record):
     """How something stands. Collectors may get the same picture again."""
 
 
+class Schedule(NamedTuple):
+    """A Quartz cron expression in a time zone."""
+
+    cron: str
+    timezone: str
+
+    def checked(self) -> "Schedule":
+        """Raises ValueError if either part cannot be read."""
+        _cron.parse(self.cron)
+        _cron.zone(self.timezone)
+        return self
+
+    def next_after(self, time: float) -> float | None:
+        return _cron.parse(self.cron).next_after(time, _cron.zone(self.timezone))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Definition(State):
-    """What jobs and pipelines share. `tag_labels` are the tags that the config makes labels of."""
+    """What jobs and pipelines share. It comes when it changes, and at least daily.
+
+    `tag_labels` are the tags that the config makes labels of. `deadline` and `thresholds` are the user's own.
+    A schedule or deadline that is new in this record is known to apply from `seen_from`.
+    """
 
     name: str
     url: str | None = None
@@ -54,20 +76,55 @@ class Definition(State):
     run_as: str | None = None
     development: bool | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    created: float | None = None
     tag_labels: Mapping[str, str] = field(default_factory=dict)
+    deadline: Schedule | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    seen_from: float = 0
 
 
 # Jobs
 
 
+class Limits(NamedTuple):
+    """The durations at which Databricks warns, and gives up."""
+
+    warning: float | None = None
+    timeout: float | None = None
+
+
+class Task(NamedTuple):
+    task_key: str
+    task_type: str | None
+    pipeline_id: str | None
+    child_job_id: str | None
+    limits: Limits
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job(Definition):
-    """A job's settings, or the stand-in for all submitted runs of one name."""
+    """A job's settings, or the stand-in for all submitted runs of one name.
+
+    `schedules` and `periods` are those that are sure to start runs: not paused, and with no SQL condition.
+    `next_periodic_run` is Databricks' own word, which it gives only now and then.
+    """
 
     feed = "jobs"
     trigger: str
     paused: bool = False
     deployed_by: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    tasks: tuple[Task, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    periods: tuple[float, ...] = ()
+    next_periodic_run: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobHidden(State):
+    """The job answers 403, so its runs go unseen. Once it is back, its history comes again."""
+
+    feed = "jobs"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,12 +142,18 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskAttempt(Attempt):
-    """`repair` is 0 for an attempt within the original run, 1 within its first repair, and so on."""
+    """`repair` is 0 for an attempt within the original run, 1 within its first repair, and so on.
+
+    `phases` has the time in `queue`, `setup`, `execution` and `cleanup`. `iterations` counts the items of a
+    for-each task by result. Each has only what Databricks reported.
+    """
 
     run_id: str
-    task_key: str
+    task: Task
     repair: int
     duration: float | None
+    phases: Mapping[str, float]
+    iterations: Mapping[str, float]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,7 +173,20 @@ class Run:
     repairs: tuple[Attempt, ...]
     duration: float | None
     queue_duration: float | None
+    queue_reason: str | None
     tasks: tuple[TaskAttempt, ...]
+
+    @property
+    def verdict(self) -> str | None:
+        """The last result that was a success or a failure, so that a cancelled repair clears nothing."""
+        # The run's own result outranks its last repair's, which may have left other tasks failed.
+        results = (self.result, *(attempt.result for attempt in reversed((self.original, *self.repairs))))
+        return next((result for result in results if result in SUCCESSES | FAILURES), None)
+
+    def last_attempts(self, up_to_repair: int | None = None) -> list[TaskAttempt]:
+        """Each task's newest attempt; with 0, as the original run left them."""
+        attempts = (task for task in self.tasks if up_to_repair is None or task.repair <= up_to_repair)
+        return list({attempt.task.task_key: attempt for attempt in attempts}.values())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -156,10 +232,21 @@ class Pipeline(Definition):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PipelineHidden(State):
+    """The pipeline answers 403, so its updates go unseen."""
+
+    feed = "pipelines"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Error:
+    """A violation names its `flow` and `expectations`. The rows that its message quotes are cut off."""
+
     error_class: str | None
     sql_state: str | None
     message: str | None
+    flow: str | None = None
+    expectations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -253,10 +340,49 @@ class FlowProgress(PipelineEvent):
     upserted_rows: float | None
     deleted_rows: float | None
     dropped_records: float | None
+    warned_records: float | None
     expectations: tuple[Expectation, ...]
     backlog: Backlog | None
     sources: tuple[tuple[str, Backlog], ...]
     latency: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DatasetDefined(PipelineEvent):
+    """`actions` says what each expectation does with a record that fails it: `allow`, `drop` or `fail`."""
+
+    dataset: str
+    actions: Mapping[str, str | None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FlowDefined(PipelineEvent):
+    flow: str
+    dataset: str
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AutoLoaderFinished(PipelineEvent):
+    """The end of a `listing` or a `backfill`."""
+
+    flow: str | None
+    operation: str
+    result: str
+    duration: float | None
+    files: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClusterReport(PipelineEvent):
+    """A report on a classic pipeline's cluster. `resize` is the status of an autoscaling step."""
+
+    resize: str | None = None
+    executors: float | None = None
+    requested_executors: float | None = None
+    optimal_executors: float | None = None
+    slot_utilization: float | None = None
+    queued_tasks: float | None = None
 
 
 # Queries

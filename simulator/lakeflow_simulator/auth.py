@@ -31,10 +31,7 @@ class Auth:
 
     def oauth_token(self, authorization: str | None, form: Params) -> tuple[int, Json]:
         if form.text("grant_type") == _EXCHANGE:
-            is_known = (form.text("client_id"), form.text("subject_token")) == (
-                self.client_id,
-                self.federated_token,
-            )
+            is_known = (form.text("client_id"), form.text("subject_token")) == (self.client_id, self.federated_token)
         else:
             basic = base64.b64encode(f"{self.client_id}:{self.client_secret}".encode()).decode()
             is_known = form.text("grant_type") == "client_credentials" and authorization == f"Basic {basic}"

@@ -6,12 +6,21 @@ import random
 import time
 from collections.abc import Callable
 
-from lakeflow_simulator import company_jobs, company_pipelines
+from lakeflow_simulator import company_cases, company_jobs, company_pipelines
 from lakeflow_simulator.story import Story
 from lakeflow_simulator.workspace import Workspace
 
 PLAN_AHEAD = 5
 KEEP = 2 * 3600
+
+# The exporter's config for this workspace: what tags alone cannot show.
+CONFIG = {
+    "exclude": [{"tags": {"env": "scratch"}}],
+    "overrides": [
+        {"match": {"name": "airflow_.*"}, "tags": {"team": "marketing", "env": "prod"}, "deadline": "0 0/5 * * * ?"}
+    ],
+    "metrics": {"enable": [".*"]},
+}
 
 
 class Company(Workspace):
@@ -20,7 +29,9 @@ class Company(Workspace):
     def __init__(self, now: Callable[[], float] = time.time, seed: int = 7) -> None:
         super().__init__(now, seed=seed)
         chance = random.Random(seed)
-        stories = [*company_jobs.stories(self, chance), *company_pipelines.stories(self, chance)]
+        stories = [
+            story for part in (company_jobs, company_cases, company_pipelines) for story in part.stories(self, chance)
+        ]
         self._order = itertools.count()
         self._due: list[tuple[float, int, Story]] = sorted((next(s), next(self._order), s) for s in stories)
         self._tidy_at = now() + KEEP

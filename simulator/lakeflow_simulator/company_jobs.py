@@ -8,50 +8,25 @@ from itertools import count
 
 from lakeflow_simulator.jobs import Job, Run, Task
 from lakeflow_simulator.protocol import DAY, Json
-from lakeflow_simulator.story import Story, starts
+from lakeflow_simulator.story import Story, cron, starts
 from lakeflow_simulator.workspace import Workspace
 
 WAREHOUSE = "4b9b953939869799"
 STEPS = ("extract", "transform", "publish")
 
 _ORDINARY = {
-    "sales": (
-        "orders_ingest",
-        "orders_enrich",
-        "returns_ingest",
-        "basket_analysis",
-        "store_sales_rollup",
-        "price_sync",
-    ),
-    "finance": (
-        "finance_ledger_sync",
-        "finance_invoices",
-        "finance_fx_rates",
-        "finance_tax_report",
-        "finance_payouts",
-    ),
-    "marketing": (
-        "campaign_attribution",
-        "email_engagement",
-        "audience_export",
-        "ad_spend_import",
-        "loyalty_points",
-    ),
-    "supply": (
-        "stock_levels",
-        "supplier_feeds",
-        "shipment_tracking",
-        "demand_forecast",
-        "warehouse_capacity",
-    ),
-    "ml": ("feature_store_refresh", "churn_scoring", "recommendations_batch", "model_drift_check"),
-    "platform": (
-        "table_optimize",
-        "audit_log_archive",
-        "gdpr_erasure",
-        "catalog_tag_sync",
-        "cost_allocation",
-    ),
+    "sales": ("orders_ingest", "orders_enrich", "returns_ingest", "store_sales_rollup"),
+    "finance": ("finance_ledger_sync", "finance_invoices", "finance_fx_rates", "finance_tax_report", "finance_payouts"),
+    "marketing": ("campaign_attribution", "email_engagement", "audience_export", "ad_spend_import", "loyalty_points"),
+    "supply": ("stock_levels", "supplier_feeds", "shipment_tracking", "demand_forecast", "warehouse_capacity"),
+    "ml": ("feature_store_refresh", "churn_scoring", "recommendations_batch"),
+    "platform": ("table_optimize", "audit_log_archive", "gdpr_erasure", "cost_allocation"),
+}
+
+
+_LIMITS = {
+    "timeout_seconds": 600,
+    "health": {"rules": [{"metric": "RUN_DURATION_SECONDS", "op": "GREATER_THAN", "value": 180}]},
 }
 
 
@@ -80,8 +55,8 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
     ]
     habits += [
         Habit("partner_feed_import", "sales", period=20, seconds=9, fails=0.4, retries=0.3),  # flaky
-        Habit("customer_360", "marketing", period=300, seconds=120, slowing=8),  # slow, and getting slower
-        Habit("finance_reconciliation", "finance", period=60, seconds=12, fails=1),  # broken
+        Habit("customer_360", "marketing", period=300, seconds=120, slowing=8, settings=_LIMITS),  # ever slower
+        Habit("finance_reconciliation", "finance", period=60, seconds=12, fails=1, history=60),  # broken
         Habit("inventory_snapshot", "supply", period=120, seconds=15, fails=0.6, repaired=True),
         Habit("search_index_build", "platform", period=60, seconds=15, queues=25),
         Habit("finance_daily_close", "finance", period=DAY, seconds=1500),
@@ -89,7 +64,7 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
     ]
     for habit in habits:
         yield _scheduled(workspace, chance, habit)
-    paused = {"quartz_cron_expression": "0 0 3 * * ?", "timezone_id": "UTC", "pause_status": "PAUSED"}
+    paused = cron("0 0 3 * * ?", pause_status="PAUSED")
     workspace.add_job("legacy_crm_export", tags={"team": "marketing", "env": "prod"}, schedule=paused)
     workspace.add_job("orders_backfill", tags={"team": "sales", "env": "prod"})
     yield _continuous(workspace)
@@ -103,11 +78,7 @@ def _scheduled(workspace: Workspace, chance: random.Random, habit: Habit) -> Sto
         habit.name,
         created=now - 90 * DAY,
         tags={"team": habit.team, "env": "dev" if habit.name.startswith("[dev") else "prod"},
-        schedule={
-            "quartz_cron_expression": _cron(habit.period, second),
-            "timezone_id": "UTC",
-            "pause_status": "UNPAUSED",
-        },
+        schedule=cron(_every(habit.period, second)),
         run_as={"user_name": f"{habit.team}-automation@example.com"},
         tasks=[
             {"task_key": step, "notebook_task": {"notebook_path": f"/Shared/{habit.name}/{step}"}} for step in STEPS
@@ -144,7 +115,7 @@ def _three_steps(
     return run
 
 
-def _cron(period: int, second: int) -> str:
+def _every(period: int, second: int) -> str:
     if period < 60:
         return f"{second}/{period} * * * * ?"
     return f"{second} 0 0 * * ?" if period == DAY else f"{second} 0/{period // 60} * * * ?"
@@ -170,10 +141,5 @@ def _analysts(workspace: Workspace, chance: random.Random) -> Story:
         yield start
         rows, status = chance.randrange(5_000_000), "FAILED" if chance.random() < 0.04 else "FINISHED"
         workspace.add_query(
-            start,
-            chance.expovariate(0.5),
-            status,
-            warehouse=WAREHOUSE,
-            rows_read_count=rows,
-            read_bytes=rows * 20,
+            start, chance.expovariate(0.5), status, warehouse=WAREHOUSE, rows_read_count=rows, read_bytes=rows * 20
         )

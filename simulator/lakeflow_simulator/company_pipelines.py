@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 
-from lakeflow_simulator.pipelines import Update, error
+from lakeflow_simulator.pipelines import Update, error, violation
 from lakeflow_simulator.protocol import DAY, Json
 from lakeflow_simulator.story import Story, starts
 from lakeflow_simulator.workspace import Workspace
@@ -38,7 +38,7 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
     yield _triggered(workspace, chance, "orders", "sales", period=30)
     yield _triggered(workspace, chance, "customers", "marketing", period=60, bad_share=0.08)
     yield _triggered(workspace, chance, "suppliers", "supply", period=60, fails=0.5)
-    yield _triggered(workspace, chance, "products", "supply", period=120)
+    yield _triggered(workspace, chance, "products", "supply", period=120, fails=0.3)
     yield _triggered(workspace, chance, "features", "ml", period=300)
     yield _triggered(workspace, chance, "ledger", "finance", period=DAY)
 
@@ -46,9 +46,13 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
 def _continuous(workspace: Workspace, chance: random.Random, name: str, team: str, sources: Sources) -> Story:
     pipeline = workspace.add_pipeline(f"{name}_stream", continuous=True, tags={"team": team, "env": "prod"})
     flow, update = f"main.{name}.events", pipeline.add_update(workspace.now() - 1800, waiting=40)
+    pipeline.spec["tags"]["lakeflow_threshold_backlog_bytes"] = "5e7"
+    update.define(flow, has_user_id="DROP")
     update.flow(update.start + 41, flow, "STARTING")
     for batch, time in enumerate(starts(workspace.now(), 3, 0, history=40)):
         yield time
+        if batch % 5 == 0:
+            _report_cluster(update, chance, time, executors=2 + batch // 5 % 3)
         rows, backlog = chance.randrange(2000, 3000), sources(batch)
         totals: Json = {key: sum(own.get(key, 0) for own in backlog.values()) for s in backlog.values() for key in s}
         checks, latency = {"has_user_id": (rows, 0)}, chance.randrange(800, 2500)
@@ -64,6 +68,13 @@ def _continuous(workspace: Workspace, chance: random.Random, name: str, team: st
         )
 
 
+def _report_cluster(update: Update, chance: random.Random, time: float, executors: int) -> None:
+    update.add_event(time - 1, "autoscale", {"status": "SUCCEEDED", "requested_num_executors": executors})
+    slots = {"avg_task_slot_utilization": round(chance.uniform(0.6, 1), 2), "avg_num_queued_tasks": chance.randrange(8)}
+    details = {"num_executors": executors, "optimal_num_executors": 4, **slots}
+    update.add_event(time, "cluster_resources", details, level="METRICS")
+
+
 def _triggered(
     workspace: Workspace,
     chance: random.Random,
@@ -74,26 +85,36 @@ def _triggered(
     fails: float = 0,
 ) -> Story:
     pipeline = workspace.add_pipeline(f"{name}_etl", tags={"team": team, "env": "prod"})
+    if period == DAY:
+        pipeline.spec["tags"]["lakeflow_deadline"] = "06:00 Europe/Berlin"
     bronze, silver, gold = (f"main.{name}.{layer}" for layer in ("bronze", "silver", "gold"))
     for start in starts(workspace.now(), period, chance.randrange(30), history=8):
         yield start
         rows, pace = chance.randrange(20_000, 30_000), chance.uniform(3, 5)
         bad, is_failure = int(rows * bad_share * chance.uniform(0.5, 1.5)), chance.random() < fails
         update = pipeline.add_update(start, 3 + 3.2 * pace, "FAILED" if is_failure else "COMPLETED", waiting=2)
+        update.define(silver, [bronze], valid_id="FAIL", valid_email="DROP", has_phone="ALLOW")
+        update.define(gold, [silver])
         _load_files(update, start + 3, pace, bronze, rows)
         time = start + 3 + pace
         update.flow(time, silver, "STARTING")
         if is_failure:
-            update.flow(time + pace, silver, "FAILED", error=_MISSING_COLUMN)
+            update.flow(
+                time + pace,
+                silver,
+                "FAILED",
+                error=violation(silver, "valid_id") if name == "products" else _MISSING_COLUMN,
+            )
             update.flow(time + pace, gold, "SKIPPED")
             continue
-        checks = {"valid_id": (rows, 0), "valid_email": (rows - bad, bad)}
+        checks = {"valid_id": (rows, 0), "valid_email": (rows - bad, bad), "has_phone": (rows - 9, 9)}
         update.flow(
             time + pace / 2,
             silver,
             num_upserted_rows=rows - bad,
             num_deleted_rows=rows // 500,
             dropped=bad,
+            warned=9,
             expectations=checks,
         )
         update.flow(time + pace, silver, "COMPLETED")
@@ -105,15 +126,11 @@ def _triggered(
 
 def _load_files(update: Update, start: float, seconds: float, flow: str, rows: int) -> None:
     update.flow(start, flow, "STARTING")
+    update.auto_loader(start + 0.3 * seconds, flow, "LISTING", "COMPLETED", 0.3 * seconds, files=24)
     source = f"CloudFilesSource[/Volumes/main/landing/{flow.split('.')[1]}]"
     for share, files, written in ((0.4, 12, rows // 2), (0.8, 0, rows - rows // 2)):
         backlog: Json = {"backlog_bytes": files * 450_000, "backlog_files": files}
         update.flow(
-            start + share * seconds,
-            flow,
-            num_output_rows=written,
-            sources={source: backlog},
-            dropped=0,
-            **backlog,
+            start + share * seconds, flow, num_output_rows=written, sources={source: backlog}, dropped=0, **backlog
         )
     update.flow(start + seconds, flow, "COMPLETED")

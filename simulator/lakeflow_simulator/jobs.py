@@ -13,18 +13,8 @@ USER = "someone@example.com"
 # result_state -> life-cycle state, termination code and type, message
 _ENDINGS = {
     "SUCCESS": ("TERMINATED", "SUCCESS", "SUCCESS", ""),
-    "SUCCESS_WITH_FAILURES": (
-        "TERMINATED",
-        "SUCCESS_WITH_FAILURES",
-        "SUCCESS",
-        "The job run succeeded with failures",
-    ),
-    "FAILED": (
-        "TERMINATED",
-        "RUN_EXECUTION_ERROR",
-        "CLIENT_ERROR",
-        "Workload failed, see run output for details",
-    ),
+    "SUCCESS_WITH_FAILURES": ("TERMINATED", "SUCCESS_WITH_FAILURES", "SUCCESS", "The job run succeeded with failures"),
+    "FAILED": ("TERMINATED", "RUN_EXECUTION_ERROR", "CLIENT_ERROR", "Workload failed, see run output for details"),
     "TIMEDOUT": ("TERMINATED", "CANCELED", "CLIENT_ERROR", "Run timed out"),
     "CANCELED": ("TERMINATED", "USER_CANCELED", "SUCCESS", "Run cancelled."),
     "MAXIMUM_CONCURRENT_RUNS_REACHED": ("SKIPPED", "MAX_CONCURRENT_RUNS_EXCEEDED", "CLIENT_ERROR", "Skipped"),
@@ -45,6 +35,7 @@ class Job:
     creator: str = USER
     deleted: bool = False
     hidden: bool = False
+    next_periodic_run: float | None = None
 
     def render(self, quirks: Quirks) -> Json:
         settings = {"max_concurrent_runs": 1, "timeout_seconds": 0, "format": "MULTI_TASK", **self.settings}
@@ -75,11 +66,27 @@ class Task:
     code: str | None = None
     setup: int = 0
     cleanup: int = 0
+    queue: int = 0
     depends_on: Sequence[str] = ()
     extra: Json = field(
         default_factory=lambda: {"notebook_task": {"notebook_path": "/Shared/etl", "source": "WORKSPACE"}}
     )
     run_id: int = 0
+
+
+def for_each(succeeded: int, failed: int) -> Json:
+    """The `extra` of a for-each task. Its counts are of items, whatever the retries."""
+    total = succeeded + failed
+    counts = {
+        "total": total,
+        "scheduled": total,
+        "completed": total,
+        "active": 0,
+        "succeeded": succeeded,
+        "failed": failed,
+    }
+    stats = {"task_run_stats": {f"{name}_iterations": count for name, count in counts.items()}}
+    return {"for_each_task": {"inputs": str(list(range(total))), "task": {"task_key": "each"}, "stats": stats}}
 
 
 @dataclass
@@ -234,11 +241,11 @@ class Run:
 
 def _render_task(task: Task, round_: Round, is_retry: bool, now: float) -> Json:
     start = round_.task_start(task)
-    is_over = now >= start + task.duration
+    is_over, set_up = now >= start + task.duration, start + task.queue + task.setup
     if is_over:
         state = _ended(task.result, task.code, is_task=True)
     elif now >= start:
-        state = _active("PENDING" if now < start + task.setup else "RUNNING")
+        state = _active("QUEUED" if now < start + task.queue else "PENDING" if now < set_up else "RUNNING")
     else:
         state = _active("WAITING_FOR_RETRY" if is_retry else "BLOCKED" if task.depends_on else "PENDING")
     return compact(
@@ -252,8 +259,9 @@ def _render_task(task: Task, round_: Round, is_retry: bool, now: float) -> Json:
             "start_time": millis(start) if now >= start else 0,
             "end_time": millis(start + task.duration) if is_over else 0,
             # The phases are whole seconds, so they do not add up to end less start.
-            "setup_duration": task.setup * 1000 if now >= start + task.setup else 0,
-            "execution_duration": int(task.duration - task.setup - task.cleanup) * 1000 if is_over else 0,
+            "queue_duration": task.queue * 1000 if task.queue and now >= start + task.queue else None,
+            "setup_duration": task.setup * 1000 if now >= set_up else 0,
+            "execution_duration": int(task.duration - task.queue - task.setup - task.cleanup) * 1000 if is_over else 0,
             "cleanup_duration": task.cleanup * 1000 if is_over else 0,
         }
     )
@@ -280,10 +288,7 @@ def _round_state(round_: Round, now: float) -> Json:
 def _active(life_cycle: str) -> Json:
     status: Json = {"state": "WAITING" if life_cycle == "WAITING_FOR_RETRY" else life_cycle}
     if life_cycle == "QUEUED":
-        status["queue_details"] = {
-            "code": "MAX_CONCURRENT_RUNS_REACHED",
-            "message": "Queued due to the limit.",
-        }
+        status["queue_details"] = {"code": "MAX_CONCURRENT_RUNS_REACHED", "message": "Queued due to the limit."}
     return {
         "state": {"life_cycle_state": life_cycle, "state_message": "", "user_cancelled_or_timedout": False},
         "status": status,

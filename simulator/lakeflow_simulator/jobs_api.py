@@ -4,16 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 
 from lakeflow_simulator.jobs import Job, ListedRun, Run
-from lakeflow_simulator.protocol import (
-    Json,
-    Params,
-    compact,
-    forbidden,
-    invalid,
-    make_token,
-    millis,
-    paginate,
-)
+from lakeflow_simulator.protocol import Json, Params, compact, forbidden, invalid, make_token, millis, paginate
 from lakeflow_simulator.workspace import Workspace
 
 ARRAY_PAGE = 100
@@ -43,6 +34,11 @@ def get_job(workspace: Workspace, params: Params) -> Json:
     job = _job(workspace, params.integer("job_id"))
     reply = job.render(workspace.quirks)
     run_as = next(iter(job.settings.get("run_as", {}).values()), job.creator)
+    if params.flag("include_trigger_state") and job.next_periodic_run and "triggers" in reply["settings"]:
+        periodic = {"periodic": {"next_run_time": millis(job.next_periodic_run)}}
+        reply["trigger_details"] = [
+            {"state": periodic if "periodic" in t else {}} for t in reply["settings"]["triggers"]
+        ]
     settings, token = _array_page(reply["settings"], ("tasks",), params)
     return {**reply, "run_as_user_name": run_as, "settings": settings, **token}
 

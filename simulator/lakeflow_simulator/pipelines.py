@@ -3,7 +3,7 @@
 import math
 from bisect import insort
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -74,19 +74,16 @@ class Pipeline:
         origin: Json | None = None,
         error: Json | None = None,
         late: float = 0,
+        message: str | None = None,
     ) -> Json:
         self._written += 1
         body = compact(
             {
                 "id": self.new_id(),
                 "sequence": {"control_plane_seq_no": self._written},
-                "origin": {
-                    "pipeline_id": self.pipeline_id,
-                    "pipeline_name": self.spec["name"],
-                    **(origin or {}),
-                },
+                "origin": {"pipeline_id": self.pipeline_id, "pipeline_name": self.spec["name"], **(origin or {})},
                 "timestamp": iso(time),
-                "message": f"Reported {event_type}.",
+                "message": message or f"Reported {event_type}.",
                 "level": level,
                 "maturity_level": "STABLE",
                 "error": error,
@@ -138,6 +135,7 @@ class Update:
         *,
         sources: Mapping[str, Json] | None = None,
         dropped: int | None = None,
+        warned: int | None = None,
         expectations: Mapping[str, tuple[int, int]] | None = None,
         latency_ms: int | None = None,
         error: Json | None = None,
@@ -155,11 +153,30 @@ class Update:
         details = {
             "status": status,
             "metrics": compact(figures) or ({} if status == "RUNNING" else None),
-            "data_quality": compact({"dropped_records": dropped, "expectations": checks}) or None,
+            "data_quality": compact({"dropped_records": dropped, "warned_records": warned, "expectations": checks})
+            or None,
             "streaming_metrics": None if latency_ms is None else {"stream_latency_ms": latency_ms},
         }
         level = "ERROR" if status == "FAILED" else "INFO" if status else "METRICS"
         return self.add_event(time, "flow_progress", compact(details), flow=name, level=level, error=error, late=late)
+
+    def define(self, flow: str, inputs: Sequence[str] = (), dataset: str | None = None, **actions: str) -> None:
+        """The two events that describe a flow and its dataset. `actions` are by expectation."""
+        time, dataset = self.start + 0.002, dataset or flow
+        self.add_event(
+            time, "flow_definition", compact({"output_dataset": dataset, "input_datasets": [*inputs]}), flow=flow
+        )
+        details = {
+            "dataset_type": "STREAMING_TABLE",
+            "expectations": [{"name": n, "action": a} for n, a in actions.items()],
+        }
+        origin, message = {"update_id": self.update_id}, f"Dataset '{dataset}' defined as STREAMING_TABLE."
+        self.pipeline.add_event(time, "dataset_definition", compact(details), origin=origin, message=message)
+
+    def auto_loader(self, time: float, flow: str, operation: str, status: str, seconds: float, files: int) -> None:
+        listed = {"source_path": "/Volumes/main/landing", "num_files_listed": files}
+        details = {"type": f"AUTO_LOADER_{operation}", "status": status, "duration_ms": millis(seconds)}
+        self.add_event(time, "operation_progress", details | {"auto_loader_details": listed}, flow=flow)
 
     def _expectation(self, dataset: str, name: str, passed: int, failed: int) -> Json:
         counts = {"passed_records": passed, "failed_records": failed}
@@ -167,6 +184,15 @@ class Update:
             self._totals.update({(dataset, name, key): count for key, count in counts.items()})
             counts = {key: self._totals[dataset, name, key] for key in counts}
         return {"name": name, "dataset": dataset, **counts}
+
+
+def violation(flow: str, *expectations: str) -> Json:
+    """A failed FAIL expectation. Its message quotes the user's data."""
+    return error(
+        f"[EXPECTATION_VIOLATION.VERBOSITY_ALL] Flow '{flow}' failed to meet the expectation. "
+        f"Violated expectations: '{', '.join(expectations)}'. "
+        """Input data: '{"card":"4111-0000"}'. Output record: '{"card":"4111-0000"}'. Missing input data: false"""
+    )
 
 
 def error(message: str, class_name: str = "org.apache.spark.SparkException", **fields: str) -> Json:

@@ -7,17 +7,7 @@ from datetime import datetime
 
 from lakeflow_simulator.jobs import USER
 from lakeflow_simulator.pipelines import Event, Pipeline, Update
-from lakeflow_simulator.protocol import (
-    ApiError,
-    Json,
-    Params,
-    compact,
-    forbidden,
-    invalid,
-    iso,
-    millis,
-    paginate,
-)
+from lakeflow_simulator.protocol import ApiError, Json, Params, compact, forbidden, invalid, iso, millis, paginate
 from lakeflow_simulator.workspace import Workspace
 
 _ENDED = ("COMPLETED", "FAILED", "CANCELED")

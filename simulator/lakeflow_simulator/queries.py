@@ -34,10 +34,7 @@ class Query:
             return dict(self.recorded)
         end = self.start + self.duration
         is_final = now >= end + self.settling
-        shown = {
-            "pipeline_info": quirks.query_has_pipeline_info,
-            "write_remote_rows": quirks.query_has_rows_written,
-        }
+        shown = {"pipeline_info": quirks.query_has_pipeline_info, "write_remote_rows": quirks.query_has_rows_written}
         metrics = {
             key: value if is_final else value // 2 for key, value in self.metrics.items() if shown.get(key, True)
         }

@@ -11,11 +11,7 @@ _STATUSES, _WAREHOUSES, _IDS = (f"filter_by.{name}" for name in ("statuses", "wa
 
 
 def list_queries(workspace: Workspace, params: Params) -> Json:
-    query, quirks, now = (
-        params.first_page("max_results", "include_metrics"),
-        workspace.quirks,
-        workspace.now(),
-    )
+    query, quirks, now = (params.first_page("max_results", "include_metrics"), workspace.quirks, workspace.now())
     query.allow("max_results", "include_metrics", _FROM, _TO, _STATUSES, _WAREHOUSES, _IDS)
     first, last = query.integer(_FROM), query.integer(_TO)
     if first is not None and (last or millis(now)) - first > 30 * DAY * 1000:

@@ -130,11 +130,7 @@ class Recording(Workspace):
         pipeline = next(iter(self.pipelines.values()), None) or self.add_pipeline("recorded")
         update = pipeline.updates[0] if pipeline.updates else pipeline.add_update(self._note(time - 60), 120)
         quality = {"dropped_records": row["dropped_records"], "expectations": row["expectations"]}
-        details = {
-            "status": "COMPLETED",
-            "metrics": {"num_output_rows": row["output_rows"]},
-            "data_quality": quality,
-        }
+        details = {"status": "COMPLETED", "metrics": {"num_output_rows": row["output_rows"]}, "data_quality": quality}
         update.add_event(time, "flow_progress", details, flow=row["flow"])
 
     def _read_query(self, reply: Json) -> None:

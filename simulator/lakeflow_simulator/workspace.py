@@ -63,13 +63,7 @@ class Workspace:
     ) -> Run:
         """`duration` follows the time in the queue. With a name in place of a job, the run is submitted."""
         original = Round(
-            start,
-            duration,
-            result,
-            self._attempts(tasks, "main", duration, result, code),
-            code,
-            queue,
-            blocked,
+            start, duration, result, self._attempts(tasks, "main", duration, result, code), code, queue, blocked
         )
         if isinstance(job, Job):
             run = Run(job.job_id, self._new_number(), job.settings["name"], "JOB_RUN", trigger, [original], late)
@@ -83,13 +77,7 @@ class Workspace:
         return run
 
     def repair(
-        self,
-        run: Run,
-        start: float,
-        duration: float,
-        result: str = "SUCCESS",
-        *,
-        tasks: Sequence[Task] | None = None,
+        self, run: Run, start: float, duration: float, result: str = "SUCCESS", *, tasks: Sequence[Task] | None = None
     ) -> None:
         attempts = self._attempts(tasks, run.rounds[0].tasks[-1].key, duration, result, None)
         run.rounds.append(Round(start, duration, result, attempts, id=self._new_number()))

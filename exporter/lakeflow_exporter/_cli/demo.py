@@ -6,7 +6,7 @@ from pathlib import Path
 from lakeflow_exporter._cli import serve
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._errors import UsageError
-from lakeflow_simulator.company import Company
+from lakeflow_simulator.company import CONFIG, Company
 from lakeflow_simulator.replay import Recording, RecordingError
 from lakeflow_simulator.server import Simulator
 
@@ -20,6 +20,9 @@ def run(config: Config, replay: Path | None) -> None:
         token_file = Path(folder, "token")
         token_file.write_text(simulator.auth.token)
         workspace = WorkspaceConfig(name="demo", host=simulator.url, token_file=token_file)
+        if not recording:
+            own = Config.model_validate(CONFIG)
+            config = config.with_defaults(**{key: getattr(own, key) for key in CONFIG})
         config = config.with_defaults(warm_up=2.0, poll_interval=2.0, max_requests_per_second=200.0)
         config = config.model_copy(update={"workspaces": [workspace], "state_dir": None})
         serve.run(config, since=recording.earliest if recording else None, push_interval=config.poll_interval)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lakeflow_exporter._clock import DAY, HOUR
 from lakeflow_exporter._core.state import subject_key, subject_of
 from lakeflow_exporter._core.store import IDLE_EXPIRY
-from lakeflow_exporter.records import FAILURES, SUCCESSES, Run, Subject
+from lakeflow_exporter.records import FAILURES, WORKSPACE, Run, Subject
 
 SUBMITTED = "submitted:"
 OTHER_SUBMITTED = Subject("job", SUBMITTED + "other")
@@ -21,19 +21,24 @@ def is_submitted(subject: Subject) -> bool:
 
 
 class Entry(NamedTuple):
-    """`live_from` is where a pipeline's history ends and its counted events begin.
+    """`live_from` is where an object's history ends and its counted events begin.
 
-    `last_used` is the day on which a submitted name last had a run.
+    `watched` is None until the definition that the filters need has come. `last_used` is the day on which a
+    submitted name last had a run.
     """
 
     name: str
     live_from: float
+    watched: bool | None
     run_as: str | None = None
     hidden_since: float | None = None
     has_history: bool = False
     last_run_end: float = 0.0
     failed_run_id: str | None = None
     last_used: float | None = None
+    continuous: bool = False
+    recheck_at: float | None = None
+    rechecked: float = 0.0
 
 
 class Catalog:
@@ -48,16 +53,31 @@ class Catalog:
     def get(self, subject: Subject) -> Entry | None:
         return self._entries.get(subject)
 
+    def live_from(self, subject: Subject) -> float:
+        entry = self._entries.get(subject)
+        return entry.live_from if entry else self._since
+
+    def watches(self, subject: Subject) -> bool:
+        entry = self._entries.get(subject)
+        return bool(entry.watched) if entry else subject == WORKSPACE
+
+    def watched(self, kind: str) -> dict[Subject, Entry]:
+        return {s: entry for s, entry in self._entries.copy().items() if entry.watched and s.kind == kind}
+
     def entries(self, kind: str) -> dict[Subject, Entry]:
         return {subject: entry for subject, entry in self._entries.copy().items() if subject.kind == kind}
 
-    def name(self, subject: Subject, name: str) -> Entry:
+    def name(self, subject: Subject, name: str, has_filters: bool) -> Entry:
         """Add or rename an object that was just seen."""
         entry = self._entries.get(subject)
         if entry is None:
             # One that appears through a new grant must not pour its past into the counters. The hour
             # allows for listings that missed it.
-            entry = Entry(name, live_from=max(self._since, self.listed_at.get(subject.kind, 0) - HOUR))
+            entry = Entry(
+                name,
+                live_from=max(self._since, self.listed_at.get(subject.kind, 0) - HOUR),
+                watched=None if has_filters else True,
+            )
         elif entry.hidden_since is not None and subject.kind == "job":
             entry = entry._replace(has_history=False)  # runs went by unseen
         return self._put(subject, entry._replace(name=name, hidden_since=None))
@@ -65,12 +85,17 @@ class Catalog:
     def change(self, subject: Subject, **fields: Any) -> Entry:
         return self._put(subject, self._entries[subject]._replace(**fields))
 
+    def start_afresh(self, subject: Subject, now: float) -> None:
+        """For an object that the filters have taken in or out: all that came before is history."""
+        entry = self._entries[subject]
+        self._put(subject, Entry(entry.name, now, entry.watched, last_used=entry.last_used))
+
     def note_runs(self, subject: Subject, runs: Iterable[Run]) -> None:
         """Remember which run a failing job would be repaired through."""
         for run in runs:
             end = run.original.end or run.original.start or 0
-            if run.result in SUCCESSES | FAILURES and end >= self._entries[subject].last_run_end:
-                self.change(subject, last_run_end=end, failed_run_id=run.run_id if run.result in FAILURES else None)
+            if run.verdict and end >= self._entries[subject].last_run_end:
+                self.change(subject, last_run_end=end, failed_run_id=run.run_id if run.verdict in FAILURES else None)
 
     def remove(self, subject: Subject) -> None:
         del self._entries[subject]

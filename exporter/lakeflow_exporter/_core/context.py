@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
-from lakeflow_exporter._core.catalog import OTHER_SUBMITTED
+from lakeflow_exporter._core.catalog import OTHER_SUBMITTED, Catalog
 from lakeflow_exporter._core.snapshot import Labels
 from lakeflow_exporter._core.state import State, to_json
 from lakeflow_exporter._core.store import Owner, Store
@@ -28,10 +28,13 @@ class WriterContext:
         metrics: Mapping[Metric, Metric | None],
         store: Store,
         state: State,
+        catalog: Catalog,
     ) -> None:
         self.now = now
         self.owner = owner
         self.counts = True
+        self.log_lines: list[tuple[str, dict[str, object]]] = []
+        self._catalog = catalog
         self._collector = collector
         self._metrics = metrics
         self._store = store
@@ -75,6 +78,15 @@ class WriterContext:
                 self._store.retire((owner, metric, labels), self.now)
         for labels, value in values.items():
             self._store.set(owner, metric, labels, float(value), self.now)
+
+    def log(self, message: str, /, **fields: object) -> None:
+        if self.counts:
+            (kind, id_), name = self.owner
+            about = {f"{kind}_id": id_, f"{kind}_name": name} if id_ else {}
+            self.log_lines.append((message, {**about, **fields}))
+
+    def recheck_at(self, time: float | None, /) -> None:
+        self._catalog.change(self.owner.subject, recheck_at=time)
 
     def _in_use(self, metric: M, expected: type[M]) -> M | None:
         if not isinstance(metric, expected):

@@ -35,6 +35,13 @@ class Used(Notice):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Rechecked(Notice):
+    """The job's settings have been read again for this due time."""
+
+    time: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Listed(Notice):
     """A whole listing of this kind, begun at `time`, has been handed over."""
 

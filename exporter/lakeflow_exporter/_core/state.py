@@ -102,9 +102,7 @@ class State:
                 raise
             # The file still holds its last whole transaction, from which a restart can catch up.
             self._log.error(
-                "cannot save state, so it stays in memory: free the disk, then restart",
-                file=self._path,
-                why=error,
+                "cannot save state, so it stays in memory: free the disk, then restart", file=self._path, why=error
             )
             in_memory = _connect(":memory:")
             self._db.backup(in_memory)

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lakeflow_exporter._clock import HOUR, MINUTE, Clock
+from lakeflow_exporter._clock import DAY, HOUR, MINUTE, Clock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._core.catalog import Catalog, Entry
 from lakeflow_exporter._core.context import WriterContext
-from lakeflow_exporter._core.notices import Gone, Hidden, HistoryBatch, Listed, Named, Notice, Settled, Used
+from lakeflow_exporter._core.notices import Gone, Hidden, HistoryBatch, Listed, Named, Notice, Rechecked, Settled, Used
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.snapshot import Snapshot
 from lakeflow_exporter._core.state import Changes, State, subject_key
@@ -18,7 +18,17 @@ from lakeflow_exporter._core.store import Owner, Store
 from lakeflow_exporter._errors import one_line
 from lakeflow_exporter._health import Health
 from lakeflow_exporter._plugin import Batch, Handler
-from lakeflow_exporter.records import WORKSPACE, Definition, Event, Record, RunOutcomes, Subject
+from lakeflow_exporter.records import (
+    WORKSPACE,
+    Definition,
+    Event,
+    Job,
+    JobHidden,
+    PipelineHidden,
+    Record,
+    RunOutcomes,
+    Subject,
+)
 
 KEEP_IDS = 48 * HOUR
 TIDY_EVERY = 10 * MINUTE
@@ -105,7 +115,7 @@ class Writer:
             self._take_notice(feed, record, now)
         elif isinstance(record, Definition):
             self._define(feed, record, now)
-        elif subject != WORKSPACE and not self.catalog.get(subject):
+        elif not self.catalog.watches(subject):
             return
         elif isinstance(record, Event):
             if is_history or self._is_new(record):
@@ -125,9 +135,11 @@ class Writer:
             case Gone() if entry:
                 self._drop(subject, now)
             case Hidden() if entry and entry.hidden_since is None:
-                self.catalog.change(subject, hidden_since=now)
+                self._hide(feed, subject, now)
             case Used() if entry:
                 self.catalog.change(subject, last_used=now)
+            case Rechecked() if entry:
+                self.catalog.change(subject, rechecked=notice.time)
             case Listed():
                 self.catalog.listed_at[notice.kind] = self._changes.notes["listed", notice.kind] = notice.time
             case Settled() if entry or subject == WORKSPACE:
@@ -138,21 +150,39 @@ class Writer:
         entry = self._name(subject, definition.name, now)
         # A job's `get` always tells who it runs as, but its listing may not.
         definition = replace(definition, run_as=definition.run_as or entry.run_as)
-        self.catalog.change(subject, run_as=definition.run_as)
-        fingerprint = hash(repr(definition))
-        if self._fingerprints.get(subject) != fingerprint:
-            self._fingerprints[subject] = fingerprint
-            self._deliver(feed, self._policy.complete(definition), now)
+        fingerprint = hash((repr(definition), now // DAY))  # daily, so that what is defined never expires as idle
+        if self._fingerprints.get(subject) == fingerprint:
+            return
+        watched = self._policy.watches(definition)
+        if entry.watched and not watched:
+            self._clear(subject, now)
+        if entry.watched is not None and entry.watched != watched:
+            self.catalog.start_afresh(subject, now)
+        is_continuous = isinstance(definition, Job) and definition.trigger == "continuous" and not definition.paused
+        self.catalog.change(subject, watched=watched, run_as=definition.run_as, continuous=is_continuous)
+        self._fingerprints[subject] = fingerprint
+        if watched:
+            self._deliver(feed, self._policy.complete(definition, now), now)
 
     def _name(self, subject: Subject, name: str, now: float) -> Entry:
         if (entry := self.catalog.get(subject)) and entry.name != name:
             self._store.rename(Owner(subject, entry.name), Owner(subject, name), now)
-        return self.catalog.name(subject, name)
+        return self.catalog.name(subject, name, self._policy.has_filters)
+
+    def _hide(self, feed: str, subject: Subject, now: float) -> None:
+        self.catalog.change(subject, hidden_since=now)
+        self._fingerprints.pop(subject, None)
+        if self.catalog.watches(subject):
+            self._deliver(feed, (JobHidden if subject.kind == "job" else PipelineHidden)(subject=subject), now)
 
     def _drop(self, subject: Subject, now: float) -> None:
+        self._clear(subject, now)
+        self.catalog.remove(subject)
+
+    def _clear(self, subject: Subject, now: float) -> None:
+        """Let go of all that is held about an object, apart from its entry in the catalog."""
         if entry := self.catalog.get(subject):
             self._store.retire_all(Owner(subject, entry.name), now)
-            self.catalog.remove(subject)
         self._fingerprints.pop(subject, None)
         self._changes.dropped.append(subject)
         for feed in self._cursors:
@@ -183,7 +213,9 @@ class Writer:
         for collector, handler in self._handlers_of(type(record)):
             context = self._contexts.get((record.subject, collector))
             if context is None:
-                context = WriterContext(collector, owner, now, self._selection.metrics, self._store, self._state)
+                context = WriterContext(
+                    collector, owner, now, self._selection.metrics, self._store, self._state, self.catalog
+                )
                 self._contexts[record.subject, collector] = context
             context.owner, context.counts = owner, counts
             try:
@@ -233,6 +265,8 @@ class Writer:
         changes.notes |= {("catalog", key): entry for key, entry in self.catalog.changes.items()}
         self.catalog.changes.clear()
         self._state.commit(changes)
+        for message, fields in (line for context in contexts.values() for line in context.log_lines):
+            self._health.log.warn(message, **fields)
 
 
 def _stream(feed: str, subject: Subject) -> str:

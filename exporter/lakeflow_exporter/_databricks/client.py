@@ -145,7 +145,10 @@ class Client:
             return TransientError(f"the reply to {api} is not JSON: check that {host} is a workspace's address")
         if isinstance(error, requests.RequestException):  # from the token endpoint, which bypasses our adapter
             return UnreachableError(unreachable(f"the token endpoint of {host}", error))
-        if isinstance(error, sdk.NotFound) and (error.error_code or "does not exist" in said):
+        # A missing job or run is a 400. A 404 without a code is some other server's page.
+        if (isinstance(error, sdk.NotFound) and error.error_code) or (
+            isinstance(error, sdk.BadRequest) and "does not exist" in said
+        ):
             return NotFoundError(f"{api}: {said}")
         if isinstance(error, sdk.PermissionDenied) and _lacks_a_grant(error, said):
             return ForbiddenError(f"{api} is forbidden ({said}): grant CAN_VIEW to the exporter's identity")

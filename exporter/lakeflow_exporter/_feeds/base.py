@@ -42,7 +42,7 @@ class FeedSource:
     def get(self, path: str, query: Query | None = None) -> Json:
         return self._client.get(path, query, self._priority)
 
-    def replies(self, path: str, query: Query, with_token: Query | None = None) -> Iterator[Json]:
+    def _replies(self, path: str, query: Query, with_token: Query | None = None) -> Iterator[Json]:
         """Every page: only a missing token ends a listing, never a short page.
 
         Some APIs want the whole query again beside the token; others allow only `with_token`.
@@ -58,11 +58,18 @@ class FeedSource:
             yield reply
 
     def pages(self, path: str, key: str, query: Query, with_token: Query | None = None) -> Iterator[list[Json]]:
-        for reply in self.replies(path, query, with_token):
+        for reply in self._replies(path, query, with_token):
             items = reply.get(key) or []
             if not isinstance(items, list):
                 raise TransientError(f"{key} in the reply to {path} is no list: the next poll starts over")
             yield [item for item in items if self.read(item, as_object) is not None]
+
+    def whole(self, path: str, query: Query) -> Json:
+        """A job's or run's `get`. Its later pages carry the tasks and repairs past the first 100."""
+        whole, *later_pages = self._replies(path, query)
+        for page in later_pages:
+            _extend(whole, page)
+        return whole
 
     def read(self, raw: Any, parse: Callable[[Any], T]) -> T | None:
         """Parse one record, or skip and count it."""
@@ -75,6 +82,14 @@ class FeedSource:
 
     def skip(self, reason: str, record: str, why: str) -> None:
         self._health.skip(self.feed, reason, record, why)
+
+
+def _extend(whole: Json, page: Json) -> None:
+    for key, value in page.items():
+        if key in ("tasks", "repair_history") and isinstance(value, list) and isinstance(whole.get(key), list):
+            whole[key] += value
+        elif key == "settings" and isinstance(value, dict) and isinstance(whole.get(key), dict):
+            _extend(whole[key], value)
 
 
 class RestFeed(Feed):

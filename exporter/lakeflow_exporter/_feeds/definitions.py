@@ -8,7 +8,7 @@ from lakeflow_exporter._core.catalog import is_submitted
 from lakeflow_exporter._core.notices import Gone, Hidden
 from lakeflow_exporter._errors import ForbiddenError, NotFoundError
 from lakeflow_exporter._feeds.base import FeedSource
-from lakeflow_exporter._feeds.fields import Json, child, required, tags, text, word
+from lakeflow_exporter._feeds.fields import Json, child, numeric_id, tags, text, word
 from lakeflow_exporter._feeds.parse_jobs import parse_job
 from lakeflow_exporter._plugin import Batch
 from lakeflow_exporter.records import Job, Pipeline, Record, Subject
@@ -24,7 +24,8 @@ def fetch_definition(source: FeedSource, subject: Subject) -> Record | None:
     """Its definition, Gone or Hidden; None if the reply cannot be read."""
     try:
         if subject.kind == "job":
-            return read_job(source, source.get("/api/2.2/jobs/get", {"job_id": subject.id}))
+            query = {"job_id": subject.id, "include_trigger_state": True}
+            return read_job(source, source.whole("/api/2.2/jobs/get", query))
         reply = source.get(pipeline_path(subject))
     except NotFoundError:
         return Gone(subject=subject)
@@ -37,7 +38,7 @@ def fetch_definition(source: FeedSource, subject: Subject) -> Record | None:
 
 
 def read_job(source: FeedSource, raw: Json) -> Job | None:
-    return source.read(raw, lambda job: parse_job(job, source.link(f"/jobs/{required(job, 'job_id')}")))
+    return source.read(raw, lambda job: parse_job(job, source.link(f"/jobs/{numeric_id(job, 'job_id')}")))
 
 
 def confirm_missing(source: FeedSource, kind: str, listed: Collection[Subject]) -> Iterator[Batch]:

@@ -21,7 +21,7 @@ from lakeflow_exporter._feeds.rounds import Faults
 from lakeflow_exporter._feeds.updates import UpdateReader
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
-from lakeflow_exporter.records import Record, Subject, Update, UpdateFinished, UpdateOutcomes
+from lakeflow_exporter.records import PipelineHidden, Record, Subject, Update, UpdateFinished, UpdateOutcomes
 
 LATENESS = 5 * MINUTE
 SWEEP_EVERY_POLLS = 8
@@ -63,7 +63,8 @@ class EventsFeed(RestFeed):
         listed_at, listed = self.source.catalog.listed_at.get("pipeline"), self.lookup.latest_updates
         now = self.source.now()
         self._refused_at = {s: time for s, time in self._refused_at.items() if now - time < self._sweep_every}
-        waiting = {s: updates for s, updates in listed.items() if updates and s not in self._refused_at}
+        watches = self.source.catalog.watches
+        waiting = {s: updates for s, updates in listed.items() if updates and watches(s) and s not in self._refused_at}
         at_work = [s for s in waiting if self._is_at_work(s, waiting[s], now)]
         # An idle pipeline is read once: the listing cannot tell whether its last update ended before counting
         # began. At the start that may be thousands of them, so they get a share of each poll.
@@ -108,6 +109,7 @@ class EventsFeed(RestFeed):
             self._refused_at[subject] = self.source.now()
             self.lookup.forbidden.add((subject, self.name))
             self.source.log.warn_once(subject, "a pipeline is hidden", id=subject.id, why=error)
+            yield Batch([PipelineHidden(subject=subject)])
 
     def _read_from(self, subject: Subject, latest: Sequence[Update], live_from: float) -> Iterator[Batch]:
         now, key = self.source.now(), subject_key(subject)

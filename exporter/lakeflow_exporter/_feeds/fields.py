@@ -54,6 +54,18 @@ def required(raw: Json, key: str) -> str:
     raise UnreadableError(f"{key} is missing")
 
 
+def numeric_id(raw: Json, key: str) -> str:
+    """A job's or a run's id, which the API would refuse to take back in any other form."""
+    value = required(raw, key)
+    if not is_numeric_id(value):
+        raise UnreadableError(f"{key} is no id")
+    return value
+
+
+def is_numeric_id(value: str) -> bool:
+    return value.isascii() and value.isdecimal() and len(value) < 20 and int(value) < 2**63
+
+
 def word(raw: Json, key: str) -> str | None:
     value = text(raw, key)
     return value.lower() if value else None

@@ -8,12 +8,13 @@ from cachetools import TTLCache
 from lakeflow_exporter._clock import DAY, MINUTE, Clock
 from lakeflow_exporter._core.catalog import OTHER_SUBMITTED, SUBMITTED, is_submitted
 from lakeflow_exporter._core.notices import Gone, Hidden, Named, Used
+from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.writer import Writer
 from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundError
-from lakeflow_exporter._feeds import run_names
+from lakeflow_exporter._feeds import run_names, words
 from lakeflow_exporter._feeds.base import FeedSource
 from lakeflow_exporter._feeds.definitions import fetch_definition
-from lakeflow_exporter._feeds.fields import Json, instant, required, text
+from lakeflow_exporter._feeds.fields import Json, instant, is_numeric_id, numeric_id, text
 from lakeflow_exporter._plugin import Batch
 from lakeflow_exporter.records import WORKSPACE, Job, Record, Run, Subject, Update
 
@@ -54,7 +55,7 @@ class KnownUpdate(NamedTuple):
 
 
 class Lookup:
-    def __init__(self, writer: Writer, max_submitted_names: int, clock: Clock) -> None:
+    def __init__(self, writer: Writer, policy: Policy, max_submitted_names: int, clock: Clock) -> None:
         # What the pipelines feed last listed, with the newest update first.
         self.latest_updates: dict[Subject, tuple[Update, ...]] = {}
         # Pipelines that are listed and yet answer 403, with the feed that they refuse.
@@ -62,6 +63,7 @@ class Lookup:
         self.updates: Cache[str, KnownUpdate] = Cache(20_000, DAY, clock)
         self._writer = writer
         self._catalog = writer.catalog
+        self._policy = policy
         self._clock = clock
         self._max_submitted_names = max_submitted_names
         self._naming = threading.Lock()
@@ -70,8 +72,8 @@ class Lookup:
         self._get_failed_at = -float("inf")
 
     def ensure(self, source: FeedSource, subject: Subject, name: str | None = None) -> bool:
-        """Have the object in the catalog, if it exists. With a `name`, one that cannot be read is added too."""
-        if subject == WORKSPACE or self._catalog.get(subject):
+        """Have the object in the catalog, if it exists. With a `name`, a job that cannot be read is added too."""
+        if subject == WORKSPACE or ((entry := self._catalog.get(subject)) and entry.watched is not None):
             return True
         if is_submitted(subject):
             return False
@@ -80,7 +82,7 @@ class Lookup:
             self._absent.put(subject, record)
             if isinstance(record, Gone) or not name:
                 return False
-            record = Named(subject=subject, name=name)
+            record = Job(subject=subject, name=name, url=source.link(f"/jobs/{subject.id}"), trigger=words.UNKNOWN)
         self._writer.write(source.feed, Batch([record]))
         return True
 
@@ -88,17 +90,17 @@ class Lookup:
         """The job that a run counts under, or None if that has been deleted."""
         if text(run, "run_type") in ("SUBMIT_RUN", "WORKFLOW_RUN"):  # their job ids are throwaways
             return self._submitted(source, run_names.fold(text(run, "run_name")))
-        subject = Subject("job", required(run, "job_id"))
+        subject = Subject("job", numeric_id(run, "job_id"))
         return subject if self.ensure(source, subject, text(run, "run_name") or "Untitled") else None
 
     def note_tasks(self, subject: Subject, run: Run) -> None:
         for task in run.tasks:
-            self._task_runs.put(task.run_id, TaskRun(subject, task.run_id, task.task_key, task.start))
+            self._task_runs.put(task.run_id, TaskRun(subject, task.run_id, task.task.task_key, task.start))
 
     def task_run(self, source: FeedSource, run_id: str) -> TaskRun | None:
         """The task that a task run belongs to. An iteration belongs to its for-each task."""
         task = self._task_runs.get(run_id)
-        if (task is None or task.start is None) and not self._absent.get(run_id):
+        if (task is None or task.start is None) and is_numeric_id(run_id) and not self._absent.get(run_id):
             try:
                 task = source.read(source.get(GET_RUN, {"run_id": run_id}), lambda raw: self._task_of(source, raw))
             except (NotFoundError, ForbiddenError):
@@ -107,25 +109,26 @@ class Lookup:
                 self._task_runs.put(run_id, task)
             if task is None or task.start is None:
                 self._absent.put(run_id, Gone(subject=WORKSPACE))
-        return task if task and self._catalog.get(task.subject) else None
+        return task if task and (is_submitted(task.subject) or self._catalog.get(task.subject)) else None
 
     def _task_of(self, source: FeedSource, raw: Json) -> TaskRun | None:
-        run_id, parent, job_run = required(raw, "run_id"), text(raw, "parent_run_id"), text(raw, "job_run_id")
+        run_id, parent, job_run = numeric_id(raw, "run_id"), text(raw, "parent_run_id"), text(raw, "job_run_id")
         if parent and job_run and parent not in (job_run, run_id):
             return self.task_run(source, parent)
         tasks = raw.get("tasks")
         only_task = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 and isinstance(tasks[0], dict) else {}
         if not (task_key := text(raw, "task_key") or text(only_task, "task_key")):
             return None
-        subject: Subject | None = Subject("job", required(raw, "job_id"))
-        if subject and not self._catalog.get(subject):
+        subject: Subject | None = Subject("job", numeric_id(raw, "job_id"))
+        if subject and not self._catalog.watches(subject):
             # A task run's name is its task key, so only the job run tells a submitted run's name.
-            parent = job_run or parent or run_id
+            parent = numeric_id({"job_run_id": job_run or parent or run_id}, "job_run_id")
             subject = self.job_of(source, raw if parent == run_id else source.get(GET_RUN, {"run_id": parent}))
         return TaskRun(subject, run_id, task_key, instant(raw, "start_time")) if subject else None
 
     def _fetch(self, source: FeedSource, subject: Subject, name: str | None) -> Record:
-        """A run must not wait on a failing `jobs/get`: its own name serves until the listing comes."""
+        """Unless filters need more, a run does not wait on a failing `jobs/get`: its own name serves for now."""
+        name = None if self._policy.has_filters else name
         if name and self._clock.now() - self._get_failed_at < MINUTE:
             return Named(subject=subject, name=name)
         try:
@@ -138,6 +141,8 @@ class Lookup:
 
     def _submitted(self, source: FeedSource, name: str) -> Subject:
         subject = Subject("job", SUBMITTED + name)
+        if not self._catalog.get(subject) and not self._policy.watches(submitted_job(subject)):
+            return subject  # kept out of the catalog, where it would take up a name
         with self._naming:
             if not self._catalog.get(subject) and self._submitted_names() >= self._max_submitted_names:
                 source.log.warn_once(0, "further submitted runs count under submitted:other; see max_submitted_names")
@@ -148,7 +153,7 @@ class Lookup:
         return subject
 
     def _submitted_names(self) -> int:
-        return sum(is_submitted(subject) and subject != OTHER_SUBMITTED for subject in self._catalog.entries("job"))
+        return sum(is_submitted(subject) and subject != OTHER_SUBMITTED for subject in self._catalog.watched("job"))
 
 
 def submitted_job(subject: Subject) -> Job:

@@ -18,11 +18,16 @@ from lakeflow_exporter._feeds.fields import (
     required,
     seconds,
     text,
+    word,
 )
 from lakeflow_exporter.records import (
+    AutoLoaderFinished,
     Backlog,
+    ClusterReport,
+    DatasetDefined,
     Error,
     Expectation,
+    FlowDefined,
     FlowProgress,
     PipelineEvent,
     Subject,
@@ -35,6 +40,11 @@ _CLASS_IN_MESSAGE = re.compile(r"\[([A-Z][A-Z0-9]*(?:[_.][A-Z0-9]+)+)\]|^\[([A-Z
 _SQL_STATE_IN_MESSAGE = re.compile(r"SQLSTATE: ([0-9A-Z]{5})\b")
 # A source's name holds its path, and a path can hold a key or a signature.
 _SECRET_IN_PATH = re.compile(r"(?<=://)[^/@\s:]+:[^@\s]+@|\?[^\]\s]*=[^\]\s]*")
+
+_DATASET_IN_MESSAGE = re.compile(r"Dataset ['`](.+)['`] defined as")
+_VIOLATING_FLOW = re.compile(r"Flow '(.+?)' failed to meet the expectation")
+_VIOLATED = re.compile(r"Violated expectations: '(.*?)'(?:\.|$)")
+_QUOTED_ROWS = re.compile(r"\s*(Input data|Output record): .*", re.DOTALL)
 
 
 def parse_event(raw: Json, subject: Subject) -> PipelineEvent:
@@ -54,12 +64,34 @@ def parse_event(raw: Json, subject: Subject) -> PipelineEvent:
     }
     if kind == "create_update":
         return UpdateStarted(**common)
-    if kind == "update_progress" and (value := text(details(raw), "state")):
-        state, result = words.update_state(value)
-        return UpdateProgress(**common, state=state, result=result)
-    if kind == "flow_progress" and (flow := text(origin, "flow_name")) and not flow.startswith(_PLACEHOLDER_FLOWS):
-        return _flow_progress(common, flow, details(raw))
-    return PipelineEvent(**common)
+    flow = text(origin, "flow_name")
+    if flow and flow.startswith(_PLACEHOLDER_FLOWS):
+        flow = None
+    return _with_details(common, raw, flow) or PipelineEvent(**common)
+
+
+def _with_details(common: dict[str, Any], raw: Json, flow: str | None) -> PipelineEvent | None:
+    """There are some 30 kinds of event, and more to come; most are only counted."""
+    match common["event_type"]:
+        case "update_progress" if value := text(details(raw), "state"):
+            state, result = words.update_state(value)
+            return UpdateProgress(**common, state=state, result=result)
+        case "flow_progress" if flow:
+            return _flow_progress(common, flow, details(raw))
+        case "flow_definition" if flow:
+            return _flow_definition(common, flow, details(raw))
+        case "dataset_definition":
+            return _dataset_definition(common, raw)
+        case "operation_progress":
+            return _auto_loader(common, flow, details(raw))
+        case "autoscale":
+            report = details(raw)
+            return ClusterReport(
+                **common, resize=word(report, "status"), requested_executors=number(report, "requested_num_executors")
+            )
+        case "cluster_resources":
+            return _cluster_resources(common, details(raw))
+    return None
 
 
 def details(raw: Json) -> Json:
@@ -74,11 +106,7 @@ def details(raw: Json) -> Json:
 
 
 def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowProgress:
-    metrics, quality, status = (
-        child(progress, "metrics"),
-        child(progress, "data_quality"),
-        text(progress, "status"),
-    )
+    metrics, quality, status = (child(progress, "metrics"), child(progress, "data_quality"), text(progress, "status"))
     by_source: dict[str, list[Backlog]] = {}
     for source in children(metrics, "source_metrics"):
         name = _SECRET_IN_PATH.sub("", text(source, "source_name") or words.UNKNOWN)
@@ -94,6 +122,7 @@ def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowPro
         upserted_rows=number(metrics, "num_upserted_rows"),
         deleted_rows=number(metrics, "num_deleted_rows"),
         dropped_records=number(quality, "dropped_records"),
+        warned_records=number(quality, "warned_records"),
         expectations=tuple(
             Expectation(
                 dataset=text(item, "dataset") or flow,
@@ -106,6 +135,49 @@ def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowPro
         backlog=backlog if any(figure is not None for figure in backlog) else None,
         sources=tuple(sources.items()),
         latency=seconds(child(progress, "streaming_metrics"), "stream_latency_ms"),
+    )
+
+
+def _flow_definition(common: dict[str, Any], flow: str, definition: Json) -> FlowDefined:
+    inputs = definition.get("input_datasets")
+    named = (
+        item if isinstance(item, dict) else {"name": item} for item in (inputs if isinstance(inputs, list) else ())
+    )
+    names = tuple(name for item in named if (name := text(item, "name")))
+    return FlowDefined(**common, flow=flow, dataset=text(definition, "output_dataset") or flow, inputs=names)
+
+
+def _dataset_definition(common: dict[str, Any], raw: Json) -> DatasetDefined | None:
+    # In every recording only the message has the name that the expectation's counts go by.
+    in_message = _DATASET_IN_MESSAGE.match(text(raw, "message") or "")
+    dataset = in_message[1].replace("`", "") if in_message else text(child(raw, "origin"), "dataset_name")
+    actions = {required(item, "name"): word(item, "action") for item in children(details(raw), "expectations")}
+    return DatasetDefined(**common, dataset=dataset, actions=actions) if dataset else None
+
+
+def _auto_loader(common: dict[str, Any], flow: str | None, progress: Json) -> AutoLoaderFinished | None:
+    kind, result = word(progress, "type") or "", words.UPDATE_RESULTS.get(text(progress, "status") or "")
+    if not kind.startswith("auto_loader_") or not result:
+        return None
+    return AutoLoaderFinished(
+        **common,
+        flow=flow,
+        operation=kind.removeprefix("auto_loader_"),
+        result=result,
+        duration=seconds(progress, "duration_ms"),
+        files=number(child(progress, "auto_loader_details"), "num_files_listed"),
+    )
+
+
+def _cluster_resources(common: dict[str, Any], report: Json) -> ClusterReport:
+    flat = child(report, "task_slot_metrics") | child(report, "autoscale_info") | report  # documented both ways
+    return ClusterReport(
+        **common,
+        executors=number(flat, "num_executors"),
+        requested_executors=number(flat, "latest_requested_num_executors"),
+        optimal_executors=number(flat, "optimal_num_executors"),
+        slot_utilization=number(flat, "avg_task_slot_utilization"),
+        queued_tasks=number(flat, "avg_num_queued_tasks"),
     )
 
 
@@ -124,7 +196,7 @@ def _total(readings: Sequence[Backlog]) -> Backlog:
 
 def _error(raw: Json) -> Error:
     exceptions = children(child(raw, "error"), "exceptions")[::-1]  # the root cause is last in the reply
-    messages = [message for item in (*exceptions, raw) if (message := text(item, "message"))]
+    messages = [_QUOTED_ROWS.sub("", message) for item in (*exceptions, raw) if (message := text(item, "message"))]
 
     def first(key: str) -> str | None:
         return next(filter(None, (text(item, key) for item in exceptions)), None)
@@ -136,4 +208,6 @@ def _error(raw: Json) -> Error:
         error_class=first("error_class") or found(_CLASS_IN_MESSAGE) or first("class_name"),
         sql_state=first("sql_state") or found(_SQL_STATE_IN_MESSAGE),
         message=one_line(messages[0][:2000], 500) if messages else None,
+        flow=found(_VIOLATING_FLOW),
+        expectations=tuple(name for name in (found(_VIOLATED) or "").split(", ") if name),
     )

@@ -1,37 +1,24 @@
-"""Replies of the Jobs API, as records."""
+"""A job's settings, as a record."""
 
 import re
-from dataclasses import replace
-from typing import Any
 
 from lakeflow_exporter._feeds import words
 from lakeflow_exporter._feeds.fields import (
     Json,
-    UnreadableError,
     child,
     children,
     instant,
     number,
+    numeric_id,
     required,
-    seconds,
     tags,
     text,
     word,
 )
-from lakeflow_exporter.records import Attempt, Job, Run, Subject, TaskAttempt
+from lakeflow_exporter.records import Job, Limits, Schedule, Subject, Task
 
-_TRIGGER_KINDS = (
-    "continuous",
-    "schedule",
-    "periodic",
-    "file_arrival",
-    "table_update",
-    "model",
-    "job_completion",
-)
-_FINAL_LIFE_CYCLES = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
-_ERROR_TYPES = ("CLIENT_ERROR", "INTERNAL_ERROR", "CLOUD_FAILURE")
-_PHASES = ("setup_duration", "execution_duration", "cleanup_duration")
+_TRIGGER_KINDS = ("continuous", "schedule", "periodic", "file_arrival", "table_update", "model", "job_completion")
+_PERIOD_UNITS = {"MINUTES": 60, "HOURS": 3600, "DAYS": 86400, "WEEKS": 604800}
 _BUNDLE_DEVELOPMENT_NAME = re.compile(r"\[dev[ \]]")
 
 
@@ -44,8 +31,16 @@ def parse_job(raw: Json, url: str) -> Job:
     identity = child(settings, "run_as")
     deployed_by = word(child(settings, "deployment"), "kind")
     job_tags = tags(settings)
+    sure = [
+        trigger
+        for trigger in live
+        if not (trigger.get("sql_condition") or child(trigger, "schedule").get("sql_condition"))
+    ]
+    next_runs = (
+        instant(child(details, "state", "periodic"), "next_run_time") for details in children(raw, "trigger_details")
+    )
     return Job(
-        subject=Subject("job", required(raw, "job_id")),
+        subject=Subject("job", numeric_id(raw, "job_id")),
         name=name,
         url=url,
         creator=text(raw, "creator_user_name"),
@@ -56,6 +51,12 @@ def parse_job(raw: Json, url: str) -> Job:
         trigger=kinds[0] if kinds else words.UNKNOWN if triggers else "manual",
         paused=bool(triggers) and not live,
         deployed_by=deployed_by,
+        created=instant(raw, "created_time"),
+        limits=_limits(settings),
+        tasks=tuple(map(parse_task, children(settings, "tasks"))),
+        schedules=tuple(_schedule(child(trigger, "schedule")) for trigger in sure if "schedule" in trigger),
+        periods=tuple(_period(child(trigger, "periodic")) for trigger in sure if "periodic" in trigger),
+        next_periodic_run=min(filter(None, next_runs), default=None),
     )
 
 
@@ -71,94 +72,29 @@ def _triggers(settings: Json) -> list[Json]:
     return [*older, child(settings, "trigger")] if settings.get("trigger") else older
 
 
-def parse_run(raw: Json) -> Run:
-    whole = Attempt(**_attempt_fields(raw, is_task=False))
-    history = children(raw, "repair_history")
-    attempts = [Attempt(**_attempt_fields(item, is_task=False)) for item in history] if len(history) > 1 else [whole]
-    if whole.state and len(attempts) > 1:
-        attempts[-1] = replace(attempts[-1], state=whole.state, result=None, end=None)
-    original, queue = attempts[0], seconds(raw, "queue_duration")
-    repair_of = {str(id_): n for n, item in enumerate(history) for id_ in _list(item, "task_run_ids")}
-    tasks = [_task(task, repair_of) for task in children(raw, "tasks")]
-    return Run(
-        run_id=required(raw, "run_id"),
-        url=text(raw, "run_page_url"),
-        trigger=word(raw, "trigger"),
-        state=whole.state,
-        result=whole.result,
-        original=original,
-        repairs=tuple(attempts[1:]),
-        # The run's own totals include its repairs.
-        duration=_duration({} if len(attempts) > 1 else raw, original.start, original.end, queue),
-        queue_duration=queue,
-        tasks=tuple(task for _, task in sorted(tasks, key=lambda pair: pair[0])),
-    )
+def _schedule(raw: Json) -> Schedule:
+    return Schedule(text(raw, "quartz_cron_expression") or "", text(raw, "timezone_id") or "")
 
 
-def _task(raw: Json, repair_of: dict[str, int]) -> tuple[tuple[float, ...], TaskAttempt]:
-    """An attempt at a task, behind its place in time. The reply's own order means nothing."""
-    fields = _attempt_fields(raw, is_task=True)
-    run_id = required(raw, "run_id")
-    task = TaskAttempt(
-        **fields,
-        run_id=run_id,
+def _period(raw: Json) -> float:
+    """0 where it cannot be read."""
+    return (number(raw, "interval") or 0) * _PERIOD_UNITS.get(text(raw, "unit") or "", 0)
+
+
+def parse_task(raw: Json) -> Task:
+    """From a job's settings or from a run, which have the same fields."""
+    kind = next((key for key, value in raw.items() if key.endswith("_task") and isinstance(value, dict)), None)
+    inner = child(raw, "for_each_task", "task") or raw
+    return Task(
         task_key=required(raw, "task_key"),
-        repair=repair_of.get(run_id, 0),
-        duration=_duration(raw, fields["start"], fields["end"], seconds(raw, "queue_duration")),
+        task_type=kind.removesuffix("_task") if kind else None,
+        pipeline_id=text(child(inner, "pipeline_task"), "pipeline_id"),
+        child_job_id=text(child(inner, "run_job_task"), "job_id"),
+        limits=_limits(raw),
     )
-    return (task.repair, task.start or float("inf"), number(raw, "attempt_number") or 0), task
 
 
-def _attempt_fields(raw: Json, is_task: bool) -> dict[str, Any]:
-    status, older = child(raw, "status"), child(raw, "state")
-    details = child(status, "termination_details")
-    state, life_cycle = text(status, "state"), text(older, "life_cycle_state")
-    if not state and not life_cycle:
-        raise UnreadableError("status.state and state.life_cycle_state are both missing")
-    fields = {
-        "start": instant(raw, "start_time"),
-        "message": text(details, "message") or text(older, "state_message"),
-    }
-    if state != "TERMINATED" and (state in words.RUN_STATES or life_cycle not in _FINAL_LIFE_CYCLES):
-        active = words.translate(words.RUN_STATES, state or life_cycle, "run state")
-        return fields | dict.fromkeys(("end", "result", "termination_code", "termination_type")) | {"state": active}
-    result = _result(text(older, "result_state"), life_cycle, details)
-    return fields | {
-        "end": instant(raw, "end_time"),
-        "state": None,
-        "result": "skipped" if result in words.ONLY_FOR_TASKS and not is_task else result,
-        "termination_code": text(details, "code"),
-        "termination_type": word(details, "type"),
-    }
-
-
-def _result(result_state: str | None, life_cycle: str | None, details: Json) -> str:
-    # Only the older result_state tells a timeout from a cancellation, and an upstream failure from a skip.
-    if result_state:
-        return words.translate(words.TASK_RESULTS, result_state, "result_state")
-    if life_cycle == "SKIPPED":
-        return "skipped"
-    code = text(details, "code")
-    if life_cycle == "INTERNAL_ERROR" or (
-        code not in words.TERMINATION_CODES and text(details, "type") in _ERROR_TYPES
-    ):
-        return "failed"
-    return words.translate(words.TERMINATION_CODES, code, "termination code")
-
-
-def _duration(raw: Json, start: float | None, end: float | None, queue: float | None) -> float | None:
-    if end is None:
-        return None
-    total = seconds(raw, "run_duration")
-    if not total:
-        if phases := sum(seconds(raw, phase) or 0 for phase in _PHASES):
-            return round(phases, 3)  # the queue is no phase, so it is left out already
-        if start is None:
-            return None
-        total = end - start
-    return round(max(0.0, total - (queue or 0)), 3)
-
-
-def _list(raw: Json, key: str) -> list[object]:
-    value = raw.get(key)
-    return value if isinstance(value, list) else []
+def _limits(raw: Json) -> Limits:
+    rules = children(child(raw, "health"), "rules")
+    warnings = (number(rule, "value") for rule in rules if text(rule, "metric") == "RUN_DURATION_SECONDS")
+    return Limits(warning=min(filter(None, warnings), default=None), timeout=number(raw, "timeout_seconds") or None)

@@ -52,7 +52,7 @@ class PipelinesFeed(RestFeed):
         self.lookup.latest_updates = listed
         yield Batch([Listed(subject=WORKSPACE, kind="pipeline", time=began)])
         with self._faults.poll():
-            for subject in sorted(listed, key=self._faults.rank):
+            for subject in sorted(filter(source.catalog.watches, listed), key=self._faults.rank):
                 with self._faults.reading(subject):
                     yield from self._active(subject, listed[subject])
             yield from confirm_missing(source, "pipeline", listed)

@@ -9,7 +9,7 @@ from lakeflow_exporter._core.notices import Settled
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._feeds import words
 from lakeflow_exporter._feeds.base import Query, RestFeed
-from lakeflow_exporter._feeds.fields import Json, child, instant, millis, number, required, seconds, text
+from lakeflow_exporter._feeds.fields import Json, child, instant, is_numeric_id, millis, number, required, seconds, text
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
 from lakeflow_exporter.records import WORKSPACE, QueryFinished, QueryTask, Subject
@@ -112,7 +112,7 @@ class QueriesFeed(RestFeed):
             start = task.start or 0
             return task.subject, QueryTask(task.run_id, task.task_key, start, start >= self.source.since - SWEEP_DEPTH)
         # A submitted run's job id is no job's, so it does not pass.
-        return self._existing("job", job_id if job_id and job_id.isdecimal() else None), None
+        return self._existing("job", job_id if job_id and is_numeric_id(job_id) else None), None
 
     def _existing(self, kind: Literal["job", "pipeline"], id_: str | None) -> Subject | None:
         return Subject(kind, id_) if id_ and self.lookup.ensure(self.source, Subject(kind, id_)) else None

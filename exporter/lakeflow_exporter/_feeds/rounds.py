@@ -54,14 +54,11 @@ def load_histories(
     with faults.poll():
         while waiting := [
             subject
-            for subject, entry in source.catalog.entries(kind).items()
+            for subject, entry in source.catalog.watched(kind).items()
             if not entry.has_history and entry.hidden_since is None and subject not in tried
         ]:
             waiting.sort(key=lambda subject: (faults.rank(subject), not is_urgent(subject)))
             for subject in waiting[:BETWEEN_SORTINGS]:
                 tried.add(subject)
-                with (
-                    faults.reading(subject),
-                    suppress(NotFoundError, ForbiddenError),
-                ):  # for the listing to settle
+                with faults.reading(subject), suppress(NotFoundError, ForbiddenError):  # for the listing to settle
                     yield load(subject)

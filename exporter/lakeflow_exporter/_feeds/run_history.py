@@ -34,7 +34,7 @@ class RunHistoryFeed(RestFeed):
 
     def poll(self) -> Iterator[Batch]:
         now = self.source.now()
-        jobs = self.source.catalog.entries("job")
+        jobs = self.source.catalog.watched("job")
         if not self.source.cursor.get("surveyed"):
             if len(jobs) > MOST_PAGES:  # with fewer, loading them all is as quick
                 yield from self._survey({"start_time_from": millis(now - DAY)})
@@ -55,12 +55,12 @@ class RunHistoryFeed(RestFeed):
             for subject, run in runs:
                 by_job.setdefault(subject, []).append(run)
             outcomes = [RunOutcomes(subject=subject, runs=tuple(own)) for subject, own in by_job.items()]
-            yield Batch([*events_of(runs, self.source.since), *outcomes])
+            yield Batch([*events_of(runs, lambda _: self.source.since), *outcomes])
 
     def _load(self, subject: Subject) -> Batch:
         runs = [] if is_submitted(subject) else self._recent_runs(subject)
         history = RunOutcomes(subject=subject, runs=tuple(run for _, run in runs), complete=True)
-        return Batch([*events_of(runs, self.source.since), history])
+        return Batch([*events_of(runs, self.source.catalog.live_from), history])
 
     def _recent_runs(self, subject: Subject) -> list[JobRun]:
         """Back to the last success at least, and to enough of them for a baseline."""
@@ -69,7 +69,7 @@ class RunHistoryFeed(RestFeed):
         pages_with_a_success, since = 0, self.source.since
         for page in islice(self._reader.pages(query), MOST_PAGES):
             runs += self._read(page)
-            successes = sum(run.result in SUCCESSES for _, run in runs)
+            successes = sum(run.original.result in SUCCESSES for _, run in runs)
             pages_with_a_success += successes > 0
             if successes >= BASELINE_RUNS or pages_with_a_success > PAGES_PAST_A_SUCCESS:
                 break

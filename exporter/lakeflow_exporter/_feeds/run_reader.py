@@ -1,14 +1,14 @@
 """Turns listed runs into whole runs, and whole runs into records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from lakeflow_exporter._feeds.base import FeedSource, Query
-from lakeflow_exporter._feeds.fields import Json, children, required, text
+from lakeflow_exporter._feeds.fields import Json, children, numeric_id, text
 from lakeflow_exporter._feeds.lookup import GET_RUN, Lookup
-from lakeflow_exporter._feeds.parse_jobs import parse_run
+from lakeflow_exporter._feeds.parse_runs import parse_run
 from lakeflow_exporter.records import Event, RepairFinished, Run, RunFinished, Subject
 
 PAGE_SIZE = 25
@@ -20,7 +20,7 @@ class JobRun(NamedTuple):
 
 
 class RunReader:
-    """Its methods give None for a run that cannot be read, or whose job has been deleted."""
+    """Its methods give None for a run that cannot be read, or whose job is deleted or not watched."""
 
     def __init__(self, source: FeedSource, lookup: Lookup) -> None:
         self._source = source
@@ -32,20 +32,21 @@ class RunReader:
         return self._source.pages("/api/2.2/jobs/runs/list", "runs", query)
 
     def from_listing(self, raw: Json) -> JobRun | None:
-        return self._source.read(raw, lambda listed: self._parse(self._made_whole(listed)))
+        return self._source.read(raw, lambda listed: self._parse(listed, self._made_whole))
 
     def by_id(self, run_id: str) -> JobRun | None:
-        return self._source.read(self._get(run_id), self._parse)
+        return self._source.read(self._get(run_id), lambda whole: self._parse(whole, dict))
 
-    def _parse(self, raw: Json) -> JobRun | None:
-        run = parse_run(raw)
-        if text(raw, "job_run_id") not in (None, run.run_id):  # a task run looks like a job run
+    def _parse(self, raw: Json, make_whole: Callable[[Json], Json]) -> JobRun | None:
+        if text(raw, "job_run_id") not in (None, numeric_id(raw, "run_id")):  # a task run looks like a job run
             return None
         subject = self._lookup.job_of(self._source, raw)
-        return JobRun(subject, run) if subject else None
+        return (
+            JobRun(subject, parse_run(make_whole(raw))) if subject and self._source.catalog.watches(subject) else None
+        )
 
     def _made_whole(self, raw: Json) -> Json:
-        run_id, keys = required(raw, "run_id"), [text(task, "task_key") for task in children(raw, "tasks")]
+        run_id, keys = numeric_id(raw, "run_id"), [text(task, "task_key") for task in children(raw, "tasks")]
         if raw.get("has_more"):
             return self._get(run_id)
         if len(set(keys)) == len(keys) or raw.get("repair_history"):
@@ -61,20 +62,15 @@ class RunReader:
         return whole
 
     def _get(self, run_id: str) -> Json:
-        whole, *later_pages = self._source.replies(GET_RUN, {"run_id": run_id, "include_history": True})
-        for page in later_pages:
-            for key in ("tasks", "repair_history"):
-                if isinstance(page.get(key), list) and isinstance(whole.get(key), list):
-                    whole[key] += page[key]
-        return whole
+        return self._source.whole(GET_RUN, {"run_id": run_id, "include_history": True})
 
 
-def events_of(runs: Iterable[JobRun], since: float) -> Iterator[Event]:
-    """An event for each original attempt and each repair that ended since then."""
+def events_of(runs: Iterable[JobRun], since: Callable[[Subject], float]) -> Iterator[Event]:
+    """An event for each original attempt and each repair that ended since its job's counting began."""
     for subject, run in runs:
         for number, attempt in enumerate((run.original, *run.repairs)):
             time = attempt.end or attempt.start
-            if attempt.result is None or time is None or time < since:
+            if attempt.result is None or time is None or time < since(subject):
                 continue
             if number == 0:
                 yield RunFinished(subject=subject, key=run.run_id, time=time, run=run)

@@ -17,6 +17,7 @@ from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundE
 from lakeflow_exporter._feeds.base import FeedSource, RestFeed
 from lakeflow_exporter._feeds.fields import Json, millis
 from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.rechecks import complete_up_to
 from lakeflow_exporter._feeds.run_reader import JobRun, RunReader, events_of
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
@@ -47,7 +48,9 @@ class RunsFeed(RestFeed):
         super().__init__(source, lookup, config)
         self._reader = RunReader(source, lookup)
         self._listed: LRUCache[str, int] = LRUCache(20_000)  # spares reading a run again in the overlap
+        self._lost: LRUCache[str, bool] = LRUCache(20_000)
         self._last_failing_job = ""
+        self._continuous_jobs: set[Subject] = set()
         # The state of one poll.
         self._active: dict[str, JobRun] = {}
         self._read: dict[str, JobRun | None] = {}
@@ -63,6 +66,8 @@ class RunsFeed(RestFeed):
             self._take_page(page)
         self._ask_after_those_that_left(window.sweeps)
         yield self._batch()
+        if not self._error:
+            yield self._idle_continuous_jobs()
 
         for start, end in window.slices():
             # Runs of all states: without a filter, one that ends cannot shift the pages.
@@ -73,14 +78,16 @@ class RunsFeed(RestFeed):
                 self._take_page(news)
                 yield self._batch()
                 self._listed.update({_id(raw): _mark(raw) for raw in news})
-            yield Batch(
-                cursor={"window": window.cursor(end or now)},
-                complete_until=None if self._error else end or now,
-            )
+            yield Batch(cursor={"window": window.cursor(end or now)})
+            try:
+                if not self._error:
+                    yield from complete_up_to(source, end or now)
+            except DatabricksError as error:
+                self._error = error
 
         for run_id in self._failing_jobs_turn():
             self._take(run_id, partial(self._reader.by_id, run_id))
-        yield self._batch()
+        yield self._batch(since=source.catalog.live_from)  # these runs may have come from history
         if self._error:
             raise self._error
 
@@ -93,7 +100,7 @@ class RunsFeed(RestFeed):
         try:
             self._read[run_id] = read()
         except NotFoundError:
-            self._read[run_id] = None
+            self._read[run_id], self._lost[run_id] = None, True
         except ForbiddenError:
             self._unread.add(run_id)
         except DatabricksError as error:
@@ -118,17 +125,25 @@ class RunsFeed(RestFeed):
             if run_id not in self._read and (is_sweep or not (entry and entry.hidden_since)):
                 self._take(run_id, partial(self._reader.by_id, run_id))
 
+    def _idle_continuous_jobs(self) -> Batch:
+        """One that has had no run to follow would otherwise never be heard of."""
+        jobs = {subject for subject, entry in self.source.catalog.watched("job").items() if entry.continuous}
+        new, self._continuous_jobs = jobs - self._continuous_jobs, jobs
+        busy = {run.job_id for run in self._followed().values()} if new else set()
+        return Batch([ActiveRuns(subject=subject, runs=()) for subject in new if subject.id not in busy])
+
     def _failing_jobs_turn(self) -> list[str]:
         """The failed runs to read again, in case a repair began and ended between two polls."""
         failing = sorted(
             (subject.id <= self._last_failing_job, subject.id, entry.failed_run_id)
-            for subject, entry in self.source.catalog.entries("job").items()
-            if entry.failed_run_id and not entry.hidden_since and _RUN + entry.failed_run_id not in self.source.cursor
+            for subject, entry in self.source.catalog.watched("job").items()
+            if entry.failed_run_id and not entry.hidden_since
+            if entry.failed_run_id not in self._lost and _RUN + entry.failed_run_id not in self.source.cursor
         )[:FAILING_JOBS_PER_POLL]
         self._last_failing_job = failing[-1][1] if failing else ""
         return [run_id for _, _, run_id in failing]
 
-    def _batch(self) -> Batch:
+    def _batch(self, since: Callable[[Subject], float] | None = None) -> Batch:
         """What has been read since the last batch, with the changes to the runs being followed."""
         read, unread, followed, now = (
             self._read,
@@ -168,7 +183,7 @@ class RunsFeed(RestFeed):
         for subject, run in self._active.values():
             active.get(subject, []).append(run)
         records: list[Record] = [
-            *events_of(filter(None, read.values()), self.source.since),
+            *events_of(filter(None, read.values()), since or (lambda _: self.source.since)),
             *(RunOutcomes(subject=subject, runs=tuple(runs)) for subject, runs in outcomes.items()),
             *(ActiveRuns(subject=subject, runs=tuple(runs)) for subject, runs in active.items()),
         ]

@@ -96,11 +96,7 @@ class UpdateReader:
         return known
 
     def _from_first_event(self, subject: Subject, update_id: str, event: Json) -> KnownUpdate:
-        raw = details(event) | {
-            "update_id": update_id,
-            "creation_time": event["timestamp"],
-            "state": "CREATED",
-        }
+        raw = details(event) | {"update_id": update_id, "creation_time": event["timestamp"], "state": "CREATED"}
         return KnownUpdate(self.parse(subject, raw), _counts(raw))
 
     def _remember(self, subject: Subject, raw: Json) -> KnownUpdate | None:

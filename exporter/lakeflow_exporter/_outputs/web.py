@@ -100,12 +100,7 @@ class WebServer:
         host, port = parse_address(address)
         host = host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
         self._server = _Server(
-            (host, port),
-            Routes(exporter),
-            numthreads=16,
-            request_queue_size=128,
-            timeout=30,
-            shutdown_timeout=1,
+            (host, port), Routes(exporter), numthreads=16, request_queue_size=128, timeout=30, shutdown_timeout=1
         )
         try:
             self._server.prepare()

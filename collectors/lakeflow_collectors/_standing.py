@@ -1,0 +1,62 @@
+"""The gauges that say how a job or a pipeline stands. They mean the same for both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lakeflow_collectors._outcomes import Outcome, Outcomes
+from lakeflow_collectors._shared import set_flag
+from lakeflow_exporter import Context, Gauge
+from lakeflow_exporter.records import Definition, Schedule
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`describe` gives the labels of `last_failure`."""
+
+    last_result: Gauge
+    last_duration: Gauge
+    last_success: Gauge
+    failures_in_a_row: Gauge
+    failing_since: Gauge
+    last_failure: Gauge
+    baseline: Gauge
+    success_due: Gauge
+    threshold: Gauge
+    describe: Callable[[Outcome, Context], dict[str, str | None]]
+
+    def define(self, definition: Definition, context: Context) -> None:
+        context.replace(self.threshold, [({"name": name}, value) for name, value in definition.thresholds.items()])
+        known = context.memory.pop("deadline", None)
+        if definition.deadline:
+            is_same = known and Schedule(*known["schedule"]) == definition.deadline
+            context.memory["deadline"] = (
+                known if is_same else {"schedule": definition.deadline, "seen": definition.seen_from}
+            )
+        self.show_success_due(context)
+
+    def show(self, outcomes: Outcomes, context: Context) -> None:
+        if last := outcomes.last:
+            set_flag(context, self.last_result, "result", last.result)
+            context.set(self.last_duration, last.duration)
+        context.set(self.last_success, outcomes.last_success_time)
+        context.replace(self.baseline, [({"stat": stat}, value) for stat, value in outcomes.baseline().items()])
+        self.show_failures(outcomes, context)
+        self.show_success_due(context)
+
+    def show_failures(self, outcomes: Outcomes, context: Context) -> None:
+        row = outcomes.row()
+        context.set(self.failures_in_a_row, row.length)
+        context.set(self.failing_since, row.since)
+        context.replace(self.last_failure, [(self.describe(row.last, context), 1)] if row.last else [])
+
+    def show_success_due(self, context: Context) -> None:
+        """While the object is hidden a success would go unseen, so nothing is due."""
+        deadline, due = context.memory.get("deadline"), None
+        if deadline and "hidden" not in context.memory:
+            due = Outcomes(context.memory).success_due(Schedule(*deadline["schedule"]), deadline["seen"])
+        context.set(self.success_due, due)
+
+    def note_steady(self, order: float, context: Context) -> None:
+        outcomes = Outcomes(context.memory)
+        if outcomes.note_steady(order):
+            self.show_failures(outcomes, context)

@@ -1,0 +1,61 @@
+"""The cluster of a classic pipeline, while an update runs. Serverless pipelines report none of this."""
+
+from lakeflow_collectors._shared import is_newest
+from lakeflow_exporter import Collector, Context, Counter, Gauge
+from lakeflow_exporter.records import ClusterReport, UpdateOutcomes
+
+EXECUTORS = Gauge(
+    "lakeflow_pipeline_executors",
+    "Executors by kind: current, requested, and optimal as the autoscaler sees it.",
+    per="pipeline",
+    labels=("kind",),
+    fades=True,
+)
+UTILIZATION = Gauge(
+    "lakeflow_pipeline_task_slot_utilization_ratio", "The share of task slots in use.", per="pipeline", fades=True
+)
+QUEUED_TASKS = Gauge(
+    "lakeflow_pipeline_queued_tasks", "Spark tasks that wait for a slot, on average.", per="pipeline", fades=True
+)
+RESIZES = Counter(
+    "lakeflow_pipeline_autoscale_events_total",
+    "Autoscaling steps by status: resizing, succeeded, partially_succeeded or failed.",
+    per="pipeline",
+    labels=("status",),
+)
+
+collector = Collector(EXECUTORS, UTILIZATION, QUEUED_TASKS, RESIZES)
+
+_READINGS: dict[str, tuple[Gauge, dict[str, str]]] = {
+    "executors": (EXECUTORS, {"kind": "current"}),
+    "requested_executors": (EXECUTORS, {"kind": "requested"}),
+    "optimal_executors": (EXECUTORS, {"kind": "optimal"}),
+    "slot_utilization": (UTILIZATION, {}),
+    "queued_tasks": (QUEUED_TASKS, {}),
+}
+
+
+@collector.on(ClusterReport)
+def read(event: ClusterReport, context: Context) -> None:
+    if event.resize:
+        context.add(RESIZES, status=event.resize)
+    ended = context.memory.get("ended", {})
+    # A cluster can outlive its update by hours, but its reports are no longer read then.
+    if event.update_id == ended.get("update") or event.time <= ended.get("time", 0):
+        return
+    for field, (gauge, labels) in _READINGS.items():
+        if (value := getattr(event, field)) is not None and is_newest(context.memory, field, event.time):
+            context.memory[field]["update"] = event.update_id
+            context.set(gauge, value, **labels)
+
+
+@collector.on(UpdateOutcomes)
+def clear(record: UpdateOutcomes, context: Context) -> None:
+    for update in record.updates:
+        time = update.end or update.start or 0
+        if is_newest(context.memory, "ended", time):
+            context.memory["ended"]["update"] = update.update_id
+        for field, (gauge, labels) in _READINGS.items():
+            note = context.memory.get(field)
+            if note and (note["update"] == update.update_id or note["time"] <= time):
+                context.set(gauge, None, **labels)

@@ -1,0 +1,77 @@
+"""The demo's odd jobs: each shows one thing that is harder to see than a failed run."""
+
+import random
+from collections.abc import Iterator
+from itertools import count
+
+from lakeflow_simulator.jobs import Task, for_each
+from lakeflow_simulator.protocol import DAY
+from lakeflow_simulator.story import Story, cron, starts
+from lakeflow_simulator.workspace import Workspace
+
+
+def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
+    now = workspace.now()
+    # It stopped running an hour ago, and so misses both its schedule and its deadline.
+    stuck = workspace.add_job(
+        "regulator_filing",
+        tags=_tags("finance") | {"lakeflow_deadline": "0 0/10 * * * ?", "lakeflow_threshold_late_seconds": "60"},
+        schedule=cron("0/10 * * * * ?"),
+    )
+    workspace.add_run(stuck, now - 3600, 8)
+    stopped = workspace.add_job("fraud_alerts_consumer", tags=_tags("finance"), continuous={"pause_status": "UNPAUSED"})
+    workspace.add_run(stopped, now - 7200, 6000, "FAILED", code="DRIVER_ERROR", trigger="CONTINUOUS")
+    monthly = workspace.add_job(
+        "month_end_close", tags=_tags("finance"), schedule=cron("0 0 22 LW * ?", "Europe/Berlin")
+    )
+    for days_ago in (55, 25):
+        workspace.add_run(monthly, now - days_ago * DAY, 5400)
+    workspace.add_job("scratch_notebook", tags={"env": "scratch"})  # the demo's config excludes it
+    for team in ("sales", "supply"):
+        workspace.add_job("daily_refresh", tags=_tags(team), deployment={"kind": "BUNDLE"})
+    yield _fan_out(workspace, chance)
+    yield _wide(workspace)
+    yield _comes_and_goes(workspace)
+
+
+def _tags(team: str) -> dict[str, str]:
+    return {"team": team, "env": "prod"}
+
+
+def _fan_out(workspace: Workspace, chance: random.Random) -> Story:
+    """A periodic trigger, a slow cluster start, a for-each task, and tasks that do not run."""
+    trigger = {"pause_status": "UNPAUSED", "periodic": {"interval": 1, "unit": "MINUTES"}}
+    job = workspace.add_job("regional_export", tags=_tags("sales"), trigger=trigger)
+    for start in starts(workspace.now(), 60, 20, history=12):
+        yield start
+        setup, failed = chance.choice((2, 2, 20)), chance.choice((0, 0, 2))
+        prepare = Task("prepare", 0, setup + 4, setup=setup, queue=1)
+        prepare.extra |= {"timeout_seconds": 120}
+        tasks = [
+            prepare,
+            Task("per_region", setup + 4, 8, "FAILED" if failed else "SUCCESS", extra=for_each(12 - failed, failed)),
+            Task("weekend_only", setup + 4, 0, "EXCLUDED", depends_on=["prepare"]),
+            Task("legacy_copy", setup + 4, 0, "DISABLED", depends_on=["prepare"]),
+            Task("clean_up", setup + 12, 2, cleanup=1, depends_on=["per_region"]),
+        ]
+        workspace.add_run(job, start, setup + 14, "SUCCESS_WITH_FAILURES" if failed else "SUCCESS", tasks=tasks)
+
+
+def _wide(workspace: Workspace) -> Story:
+    """More tasks than one reply holds."""
+    job = workspace.add_job("table_replication", tags=_tags("platform"), schedule=cron("0 0/30 * * * ?"))
+    for start in starts(workspace.now(), 1800, 0, history=1):
+        yield start
+        workspace.add_run(job, start, 22, tasks=[Task(f"table_{n:03}", n / 5, 1) for n in range(105)])
+
+
+def _comes_and_goes(workspace: Workspace) -> Story:
+    """Every 10 minutes a job is created, run, renamed and deleted."""
+    for start in count(workspace.now(), 600):
+        yield start
+        job = workspace.add_job("one_off_migration", tags=_tags("platform"))
+        workspace.add_run(job, start + 6, 4, trigger="ONE_TIME")
+        yield start + 60
+        job.settings["name"] = "one_off_migration_done"
+        yield start + 120
+        job.deleted = True

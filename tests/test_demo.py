@@ -1,0 +1,66 @@
+"""The demo's workspace shows everything that the exporter can tell."""
+
+import re
+
+import pytest
+
+from lakeflow_exporter import _reference
+from lakeflow_simulator.company import CONFIG, Company
+from rig import DAY, HOUR, MINUTE, FakeClock, Rig
+
+
+@pytest.fixture(scope="module")
+def scrapes(tmp_path_factory):
+    clock = FakeClock()
+    with Rig(tmp_path_factory.mktemp("demo"), Company(clock.now), clock) as rig:
+        return [rig.start(**CONFIG), *(rig.poll(20) for _ in range(8 * MINUTE // 20))]
+
+
+def test_every_metric_shows(scrapes):
+    shown = {s.name.removesuffix("_bucket") for m in scrapes for s in m.samples}
+    declared = set(re.findall(r"^\| `(lakeflow_\w+)`", _reference.page(), re.MULTILINE))
+    assert declared - shown == {"lakeflow_exporter_records_skipped_total"}
+
+
+def test_its_jobs_have_each_trouble(scrapes):
+    first, last = scrapes[0], scrapes[-1]
+    now = last("exporter_feed_last_success_timestamp_seconds", feed="runs")
+
+    def overdue(metric):
+        return {name for name, due in last.by("job_name", metric).items() if due < now}
+
+    assert first.total("job_info") >= 40
+    assert first("job_consecutive_failures", job_name="finance_reconciliation") >= 60
+    assert last.by("result", "job_runs_total", job_name="partner_feed_import").keys() == {"succeeded", "failed"}
+    assert last("job_last_run_duration_seconds", job_name="customer_360") > 180
+    assert overdue("job_next_run_due_timestamp_seconds") == {"regulator_filing"}
+    assert overdue("job_success_due_timestamp_seconds") == {"regulator_filing"}
+    assert last("job_active_runs", job_name="fraud_alerts_consumer") == 0
+    assert now - last("job_last_success_timestamp_seconds", job_name="month_end_close") > 24 * DAY
+    assert last.total("task_info", job_name="table_replication") > 100
+    assert last.by("result", "task_runs_total").keys() >= {"upstream_failed", "excluded", "disabled"}
+    assert last.flag("job_info", job_id="submitted:airflow_sessionize")["tag_team"] == "marketing"
+    assert last.total("job_info", job_name="daily_refresh", deployed_by="bundle") == 2
+    assert (last.total("job_info", development="true"), "scratch_notebook" in last.text) == (1, False)
+    names = [name for m in scrapes for name in m.by("job_name", "job_runs_total") if name.startswith("one_off")]
+    assert (set(names), "one_off" in last.text) == ({"one_off_migration", "one_off_migration_done"}, False)
+
+
+def test_its_pipelines_have_each_trouble(scrapes):
+    first, last = scrapes[0], scrapes[-1]
+    assert first.total("pipeline_info") == 8
+    growing = {"flow": "main.clickstream.events"}
+    assert last("flow_backlog_bytes", **growing) > first("flow_backlog_bytes", **growing)
+    bad = last.by("outcome", "expectation_records_total", dataset="main.customers.silver", expectation="valid_email")
+    assert bad["failed"] / bad["passed"] > 0.01
+    assert last.by("action", "expectation_info").keys() == {"allow", "drop", "fail"}
+
+
+def test_it_stays_small():
+    clock, sizes = FakeClock(), []
+    company = Company(clock.now)
+    for _ in range(3):
+        clock.time += 2 * HOUR
+        company.advance()
+        sizes.append(len(company.runs_by_id) + len(company.queries))
+    assert max(sizes) < 1.1 * min(sizes)
