@@ -111,7 +111,7 @@ def test_expectations_add_up_in_all_and_within_the_last_update(rig):
     first.flow(T0 + 5, "t", dropped=2, expectations={"has_id": (10, 2)})
     second.flow(T0 + 22, "t", "COMPLETED", dropped=0, expectations={"has_id": (7, 3)})
     rig.start(poll=False)
-    m = rig.poll(feeds=["pipelines", "events"])
+    m = rig.poll(8, feeds=["pipelines", "events"])
     assert m.by("outcome", "expectation_records_total", dataset="t", expectation="has_id") == {
         "passed": 10,
         "failed": 2,
@@ -119,7 +119,7 @@ def test_expectations_add_up_in_all_and_within_the_last_update(rig):
     assert not m.select("expectation_last_update_records")  # its start has not been read
     m = rig.poll(0, feeds=["event_history"])
     assert m.by("outcome", "expectation_last_update_records") == {"passed": 110, "failed": 3}
-    m = rig.poll()
+    m = rig.poll(20)
     assert m.by("outcome", "expectation_last_update_records") == {"passed": 7, "failed": 3}
     assert m.by("outcome", "expectation_records_total") == {"passed": 17, "failed": 5}
     assert m("flow_dropped_records_total", flow="t") == 2

@@ -49,6 +49,25 @@ def test_an_idle_pipeline_costs_no_event_requests(rig):
     assert not rig.requests("/events") + rig.requests("/updates")
 
 
+def test_an_update_that_ends_between_the_start_and_the_first_listing_counts(rig):
+    rig.ws.add_pipeline("p").add_update(T0 - HOUR, HOUR + 1).flow(T0 + 0.5, "f", num_output_rows=5)
+    rig.start(poll=False)
+    m = rig.poll()
+    assert (m("pipeline_updates_total"), m("flow_output_rows_total")) == (1, 5)
+
+
+def test_an_idle_pipeline_that_answers_403_is_reported_and_seldom_asked(rig):
+    pipeline = rig.ws.add_pipeline("p")
+    pipeline.add_update(T0 - DAY, 60)
+    pipeline.events_forbidden = True
+    assert rig.start()("exporter_objects", kind="pipeline", visible="false") == 1
+    rig.sim.requests.clear()
+    rig.run_for(10 * MINUTE)
+    assert len(rig.requests("/events")) == 5
+    pipeline.events_forbidden = False
+    assert rig.run_for(3 * MINUTE)("pipeline_last_success_timestamp_seconds") == T0 - DAY + 60
+
+
 def test_an_event_that_shows_up_late_after_its_update_ended_is_counted(rig):
     update = rig.ws.add_pipeline("p").add_update(T0 + 1, 10)
     update.flow(T0 + 9, "f", num_output_rows=5, late=5 * MINUTE)

@@ -31,15 +31,15 @@ from lakeflow_exporter._health import FeedHealth, Health
 from lakeflow_exporter._plugin import Batch, Feed
 from lakeflow_exporter.records import Definition
 
-# In the order of a single pass. History precedes runs because the runs feed lets old ids go as it advances.
+# In the order of a single pass. History comes first, as it finds what began before counting did.
 BUNDLED_FEEDS: tuple[type[RestFeed], ...] = (
     JobsFeed,
     RunHistoryFeed,
     RunsFeed,
     PipelinesFeed,
     PipelineSettingsFeed,
-    EventsFeed,
     EventHistoryFeed,
+    EventsFeed,
     QueriesFeed,
 )
 READY_AFTER = ("jobs", "runs", "pipelines")
@@ -104,9 +104,8 @@ class Workspace:
 
     def poll_all(self, progress: Callable[[str, int], None] = lambda feed, records: None) -> None:
         """One pass over all feeds, in this thread. It ends early if the workspace cannot be read at all."""
-        for name, (feed, _) in self._feeds.items():
-            while not (error := self.poll(name, partial(progress, name))) and getattr(feed, "has_more", False):
-                pass
+        for name in self._feeds:
+            error = self.poll(name, partial(progress, name))
             if isinstance(error, UnreachableError | UnauthorizedError) and not self.health.up:
                 return
 

@@ -33,6 +33,7 @@ class Entry(NamedTuple):
     run_as: str | None = None
     hidden_since: float | None = None
     has_history: bool = False
+    unsettled: bool = False
     last_run_end: float = 0.0
     failed_run_id: str | None = None
     last_used: float | None = None

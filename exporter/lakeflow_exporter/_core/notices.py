@@ -35,6 +35,11 @@ class Used(Notice):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Unsettled(Notice):
+    """History does not show how the pipeline's last update ended, so that may be among the counted events."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Rechecked(Notice):
     """The job's settings have been read again for this due time."""
 

@@ -10,7 +10,18 @@ from lakeflow_exporter._clock import DAY, HOUR, MINUTE, Clock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._core.catalog import Catalog, Entry
 from lakeflow_exporter._core.context import WriterContext
-from lakeflow_exporter._core.notices import Gone, Hidden, HistoryBatch, Listed, Named, Notice, Rechecked, Settled, Used
+from lakeflow_exporter._core.notices import (
+    Gone,
+    Hidden,
+    HistoryBatch,
+    Listed,
+    Named,
+    Notice,
+    Rechecked,
+    Settled,
+    Unsettled,
+    Used,
+)
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.snapshot import Snapshot
 from lakeflow_exporter._core.state import Changes, State, subject_key
@@ -138,6 +149,8 @@ class Writer:
                 self._hide(feed, subject, now)
             case Used() if entry:
                 self.catalog.change(subject, last_used=now)
+            case Unsettled() if entry:
+                self.catalog.change(subject, unsettled=True)
             case Rechecked() if entry:
                 self.catalog.change(subject, rechecked=notice.time)
             case Listed():

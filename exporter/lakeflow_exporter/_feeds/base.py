@@ -35,12 +35,12 @@ class FeedSource:
         self.now = clock.now
         self.link = client.link
         self.log = health.log
-        self._priority = priority
+        self.priority = priority
         self._client = client
         self._health = health
 
     def get(self, path: str, query: Query | None = None) -> Json:
-        return self._client.get(path, query, self._priority)
+        return self._client.get(path, query, self.priority)
 
     def _replies(self, path: str, query: Query, with_token: Query | None = None) -> Iterator[Json]:
         """Every page: only a missing token ends a listing, never a short page.
@@ -96,13 +96,11 @@ class RestFeed(Feed):
     """A bundled feed.
 
     `needs` are the feeds that must run beside it. One that `follows` another polls as soon as that has.
-    `has_more` says that the last poll left work for the next.
     """
 
     priority: ClassVar[Priority]
     needs: ClassVar[tuple[str, ...]] = ()
     follows: ClassVar[str | None] = None
-    has_more = False
     source: FeedSource
 
     def __init__(self, source: FeedSource, lookup: "Lookup", config: Config) -> None:

@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from lakeflow_exporter._config import Config
-from lakeflow_exporter._core.notices import HistoryBatch
+from lakeflow_exporter._core.notices import HistoryBatch, Unsettled
 from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._errors import ForbiddenError
 from lakeflow_exporter._feeds.base import FeedSource, RestFeed
 from lakeflow_exporter._feeds.fields import iso
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rounds import Faults, load_histories
 from lakeflow_exporter._feeds.updates import UpdateReader
 from lakeflow_exporter._plugin import Batch
-from lakeflow_exporter.records import Subject, Update, UpdateOutcomes
+from lakeflow_exporter.records import Record, Subject, Update, UpdateOutcomes
 
 PAGES, PAGE_SIZE = 4, 200
 EVENTS_TO_FIND_AN_END = 100
@@ -43,15 +44,18 @@ class EventHistoryFeed(RestFeed):
             return Batch()  # left for a later poll
         if not latest:
             return Batch([UpdateOutcomes(subject=subject, updates=(), complete=True)])
+        try:
+            return self._read(subject, latest, entry.live_from)
+        except ForbiddenError:
+            return Batch([Unsettled(subject=subject)])  # the events feed reports it, and tries again now and then
 
-        listed = self._back_to_a_success(subject, entry.live_from) or [
+    def _read(self, subject: Subject, latest: Sequence[Update], before: float) -> Batch:
+        listed = self._back_to_a_success(subject, before) or [
             update
             for update in latest
-            if update.result
-            and (update.start or 0) < entry.live_from
-            and self._reader.counts(subject, update.update_id)
+            if update.result and (update.start or 0) < before and self._reader.counts(subject, update.update_id)
         ]
-        pages = self._reader.event_pages(subject, PAGE_SIZE, {"filter": f"timestamp < '{iso(entry.live_from)}'"})
+        pages = self._reader.event_pages(subject, PAGE_SIZE, {"filter": f"timestamp < '{iso(before)}'"})
         events, ended, _ = self._reader.read_events(
             subject, [raw for page in islice(pages, PAGES) for raw in page][::-1]
         )
@@ -59,7 +63,13 @@ class EventHistoryFeed(RestFeed):
         for update in _whose_end_matters(listed):
             if updates[update.update_id].end is None:
                 updates |= {found.update_id: found for found in self._find_end(subject, update)}
-        return HistoryBatch([*events, UpdateOutcomes(subject=subject, updates=tuple(updates.values()), complete=True)])
+        records: list[Record] = [
+            *events,
+            UpdateOutcomes(subject=subject, updates=tuple(updates.values()), complete=True),
+        ]
+        if listed and not 0 < (updates[listed[0].update_id].end or 0) < before:
+            records.append(Unsettled(subject=subject))
+        return HistoryBatch(records)
 
     def _back_to_a_success(self, subject: Subject, before: float) -> list[Update]:
         updates = []

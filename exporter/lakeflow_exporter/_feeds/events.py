@@ -1,6 +1,5 @@
 """Pipeline events, read only for the pipelines that the listing shows at work."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -64,17 +63,16 @@ class EventsFeed(RestFeed):
         now = self.source.now()
         self._refused_at = {s: time for s, time in self._refused_at.items() if now - time < self._sweep_every}
         watches = self.source.catalog.watches
-        waiting = {s: updates for s, updates in listed.items() if updates and watches(s) and s not in self._refused_at}
-        at_work = [s for s in waiting if self._is_at_work(s, waiting[s], now)]
-        # An idle pipeline is read once: the listing cannot tell whether its last update ended before counting
-        # began. At the start that may be thousands of them, so they get a share of each poll.
-        unread = [s for s in waiting.keys() - at_work if subject_key(s) not in self.source.cursor]
-        share = math.ceil(self.config.max_requests_per_second * self.interval / 4)
-        subjects = sorted(at_work, key=self._faults.rank) + sorted(unread, key=self._faults.rank)[:share]
-        self.has_more = len(unread) > share
-
+        at_work = [
+            subject
+            for subject, updates in listed.items()
+            if updates
+            and watches(subject)
+            and subject not in self._refused_at
+            and self._is_at_work(subject, updates, now)
+        ]
         # In turns, so that one pipeline with a day to catch up on holds up no other.
-        readers = {subject: self._read(subject, waiting[subject]) for subject in subjects}
+        readers = {subject: self._read(subject, listed[subject]) for subject in sorted(at_work, key=self._faults.rank)}
         with self._faults.poll():
             while readers:
                 subject = next(iter(readers))
@@ -92,7 +90,7 @@ class EventsFeed(RestFeed):
         if any(update.state for update in updates[:2]):
             return True
         if saved is None:
-            return bool(entry and (updates[0].start or now) >= entry.live_from)
+            return bool(entry and (entry.unsettled or (updates[0].start or now) >= entry.live_from))
         place = _Place(**saved)
         swept = place.window["swept"] if place.window else 0
         awaits_late_events = swept < place.sweep_until and now - swept >= self._sweep_every

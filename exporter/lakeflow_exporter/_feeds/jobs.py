@@ -22,6 +22,8 @@ class JobsFeed(RestFeed):
 
     def poll(self) -> Iterator[Batch]:
         began = self.source.now()
+        # Until the first listing is in, a failure's page would lack the job's tags.
+        self.source.priority = self.priority if "job" in self.source.catalog.listed_at else Priority.ACTIVE
         listed: set[Subject] = set()
         requests = 0
         for page in self.source.pages("/api/2.2/jobs/list", "jobs", {"limit": 100, "expand_tasks": True}):

@@ -127,9 +127,10 @@ class Lookup:
         return TaskRun(subject, run_id, task_key, instant(raw, "start_time")) if subject else None
 
     def _fetch(self, source: FeedSource, subject: Subject, name: str | None) -> Record:
-        """Unless filters need more, a run does not wait on a failing `jobs/get`: its own name serves for now."""
+        """Unless filters need more, a run waits neither on a failing `jobs/get`, nor on one for each job that
+        the first listing is about to bring: its own name serves for now."""
         name = None if self._policy.has_filters else name
-        if name and self._clock.now() - self._get_failed_at < MINUTE:
+        if name and ("job" not in self._catalog.listed_at or self._clock.now() - self._get_failed_at < MINUTE):
             return Named(subject=subject, name=name)
         try:
             return fetch_definition(source, subject) or Hidden(subject=subject)

@@ -145,12 +145,8 @@ class RunsFeed(RestFeed):
 
     def _batch(self, since: Callable[[Subject], float] | None = None) -> Batch:
         """What has been read since the last batch, with the changes to the runs being followed."""
-        read, unread, followed, now = (
-            self._read,
-            self._unread - self._read.keys(),
-            self._followed(),
-            self.source.now(),
-        )
+        read, unread = self._read, self._unread - self._read.keys()
+        followed, now = self._followed(), self.source.now()
         self._read, self._unread = {}, set()
         changes: dict[str, _Followed | None] = {}
         for run_id in unread:
