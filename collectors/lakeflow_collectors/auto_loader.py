@@ -10,15 +10,19 @@ _PER_OPERATION: dict[str, Any] = {"per": "pipeline", "labels": ("flow", "operati
 
 OPERATIONS = Counter(
     "lakeflow_auto_loader_operations_total",
-    "Each listing or backfill once, when it ends.",
+    "Each Auto Loader listing or backfill once, when it ends.",
     per="pipeline",
     labels=("flow", "operation", "result"),
     expires=True,
 )
-FILES = Counter("lakeflow_auto_loader_files_listed_total", "Files that they listed.", **_PER_OPERATION)
-SECONDS = Counter("lakeflow_auto_loader_seconds_total", "Time that they took.", **_PER_OPERATION)
-LAST_FILES = Gauge("lakeflow_auto_loader_last_files_listed", "Files that the newest one listed.", **_PER_OPERATION)
-LAST_DURATION = Gauge("lakeflow_auto_loader_last_duration_seconds", "Time that it took.", **_PER_OPERATION)
+FILES = Counter("lakeflow_auto_loader_files_listed_total", "Files that Auto Loader listed.", **_PER_OPERATION)
+SECONDS = Counter("lakeflow_auto_loader_seconds_total", "Time that listings and backfills took.", **_PER_OPERATION)
+LAST_FILES = Gauge(
+    "lakeflow_auto_loader_last_files_listed", "Files that the newest listing or backfill listed.", **_PER_OPERATION
+)
+LAST_DURATION = Gauge(
+    "lakeflow_auto_loader_last_duration_seconds", "Time that the newest listing or backfill took.", **_PER_OPERATION
+)
 
 collector = Collector(OPERATIONS, FILES, SECONDS, LAST_FILES, LAST_DURATION)
 

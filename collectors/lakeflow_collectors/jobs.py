@@ -52,8 +52,10 @@ LAST_RESULT = Gauge(
     labels=("result",),
     fades=True,
 )
-LAST_DURATION = Gauge("lakeflow_job_last_run_duration_seconds", "Duration of that run's original attempt.", per="job")
-LAST_END = Gauge("lakeflow_job_last_run_end_timestamp_seconds", "End of that run's original attempt.", per="job")
+LAST_DURATION = Gauge(
+    "lakeflow_job_last_run_duration_seconds", "Duration of the last run's original attempt.", per="job"
+)
+LAST_END = Gauge("lakeflow_job_last_run_end_timestamp_seconds", "End of the last run's original attempt.", per="job")
 LAST_SUCCESS = Gauge(
     "lakeflow_job_last_success_timestamp_seconds", "End of the newest successful run or repair.", per="job"
 )
@@ -63,7 +65,9 @@ FAILURES_IN_A_ROW = Gauge(
     per="job",
     fades=True,
 )
-FAILING_SINCE = Gauge("lakeflow_job_failing_since_timestamp_seconds", "End of the first of those failures.", per="job")
+FAILING_SINCE = Gauge(
+    "lakeflow_job_failing_since_timestamp_seconds", "End of the first of the failures in a row.", per="job"
+)
 LAST_FAILURE = Gauge(
     "lakeflow_job_last_failure_info",
     "1 while the job is failing, for its newest failure. The task is the first that itself failed for good, "

@@ -52,7 +52,9 @@ LAST_RESULT = Gauge(
     labels=("result",),
     fades=True,
 )
-LAST_DURATION = Gauge("lakeflow_pipeline_last_update_duration_seconds", "Duration of that update.", per="pipeline")
+LAST_DURATION = Gauge(
+    "lakeflow_pipeline_last_update_duration_seconds", "Duration of the newest update that has ended.", per="pipeline"
+)
 LAST_SUCCESS = Gauge(
     "lakeflow_pipeline_last_success_timestamp_seconds", "End of the newest successful update.", per="pipeline"
 )
@@ -64,7 +66,7 @@ FAILURES_IN_A_ROW = Gauge(
     fades=True,
 )
 FAILING_SINCE = Gauge(
-    "lakeflow_pipeline_failing_since_timestamp_seconds", "End of the first of those failures.", per="pipeline"
+    "lakeflow_pipeline_failing_since_timestamp_seconds", "End of the first of the failures in a row.", per="pipeline"
 )
 LAST_FAILURE = Gauge(
     "lakeflow_pipeline_last_failure_info",

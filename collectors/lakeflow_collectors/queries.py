@@ -36,8 +36,12 @@ DURATION = Histogram(
 LAST_QUERIES = Gauge(
     "lakeflow_task_last_run_queries", "Queries so far of the task's newest run that made any.", **_PER_TASK
 )
-LAST_ROWS_READ = Gauge("lakeflow_task_last_run_rows_read", "Rows read by those queries.", **_PER_TASK)
-LAST_ROWS_WRITTEN = Gauge("lakeflow_task_last_run_rows_written", "Rows written by those queries.", **_PER_TASK)
+LAST_ROWS_READ = Gauge(
+    "lakeflow_task_last_run_rows_read", "Rows read by the task's newest run that made queries.", **_PER_TASK
+)
+LAST_ROWS_WRITTEN = Gauge(
+    "lakeflow_task_last_run_rows_written", "Rows written by the task's newest run that made queries.", **_PER_TASK
+)
 
 collector = Collector(
     *(QUERIES, ROWS_READ, ROWS_WRITTEN, READ_BYTES, WRITTEN_BYTES, SPILLED_BYTES, DURATION),

@@ -42,7 +42,7 @@ DURATION = Histogram(
 ACTIVE = Gauge("lakeflow_task_active_runs", "Attempts now in this state.", fades=True, **_per_task("state"))
 ACTIVE_START = Gauge(
     "lakeflow_task_active_run_start_timestamp_seconds",
-    "Start of the oldest such attempt that has begun. Past the queue, time in the queue is left out.",
+    "Start of the oldest attempt in this state. Past the queue, time in the queue is left out.",
     **_per_task("state"),
 )
 LAST_RESULT = Gauge(
@@ -52,9 +52,13 @@ LAST_RESULT = Gauge(
     **_per_task("result"),
 )
 LAST_DURATION = Gauge(
-    "lakeflow_task_last_run_duration_seconds", "Duration of that attempt. Absent if the task never ran.", **_per_task()
+    "lakeflow_task_last_run_duration_seconds",
+    "Duration of the task's last attempt in the newest run. Absent if the task never ran.",
+    **_per_task(),
 )
-LAST_PHASES = Gauge("lakeflow_task_last_run_phase_seconds", "That attempt's time by phase.", **_per_task("phase"))
+LAST_PHASES = Gauge(
+    "lakeflow_task_last_run_phase_seconds", "The task's last attempt in the newest run, by phase.", **_per_task("phase")
+)
 
 collector = Collector(
     *(INFO, LIMIT, RUNS, RETRIES, ITERATIONS, PHASES, DURATION),

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import sys
 import threading
 from collections.abc import Hashable
 from datetime import UTC, datetime
@@ -91,6 +92,8 @@ def configure(level: str, log_format: str) -> None:
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
     logging.basicConfig(handlers=[handler], level=max(_LEVELS[level], logging.WARNING), force=True)
     _logger.setLevel(_LEVELS[level])
+    # From Python 3.13, a scraper that hangs up early makes the web server's finalizer print a traceback.
+    sys.unraisablehook = lambda ignored: Log().debug("ignored in a finalizer", error=ignored.exc_type.__name__)
     # These print whole requests, or repeat what we report ourselves.
     for library in ("databricks", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -6,6 +6,7 @@ which start a program or a browser. So we settle the values first, and name the 
 
 import configparser
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,9 @@ def resolve(workspace: WorkspaceConfig) -> Credentials:
         for key in _SECRET_FILES.keys() & settings.keys():
             settings[key] = _clean_secret(key, settings[key])
     except ValueError as error:
-        raise UsageError(where + one_line(str(error).partition(". Config: ")[0], 500)) from None
+        problem = one_line(re.split(r"\. (Config|Env): ", str(error))[0], 500)
+        is_the_sdk_s = error.__cause__ is not None
+        raise UsageError(where + problem + (": check the host and the profile" if is_the_sdk_s else "")) from None
     except configparser.Error:  # its message quotes the line, which may hold a token
         raise UsageError(f"{where}the Databricks profile file is no valid INI file; mend it") from None
     return Credentials({key: value for key, value in settings.items() if key != "profile"})
