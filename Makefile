@@ -9,12 +9,12 @@ demo: .venv/run.installed  ## Serve a made-up workspace's metrics on port 19976
 	$(BIN)/lakeflow-exporter demo $(FLAGS)
 
 test: .venv/dev.installed  ## The tests that need only Python
-	$(PYTEST) -m "not tools"
+	$(PYTEST) -m "not tools and not browser"
 
 test-tools: .venv/dev.installed  ## The tests against real programs; .ci/run installs them
 	$(PYTEST) -m tools
 
-test-full: .venv/dev.installed  ## Every test, with many more random histories
+test-full: .venv/dev.installed tests/browser/node_modules  ## Every test, with many more random histories
 	HISTORIES=200 $(PYTEST)
 
 lint: .venv/dev.installed
@@ -23,13 +23,18 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/dev.installed  ## Write docs/metrics.md from the declarations
+docs: .venv/dev.installed  ## Write the generated files: the reference of metrics, the rules and the dashboards
+	$(BIN)/python -W ignore::DeprecationWarning -m generators
 	$(BIN)/python -m lakeflow_exporter._reference > docs/metrics.md
 
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:  ## Needs uv
 	$(LOCK) --group dev --output-file requirements/dev.lock
 	$(LOCK) --constraint requirements/dev.lock --output-file requirements/run.lock
+
+tests/browser/node_modules: tests/browser/package-lock.json
+	npm ci --prefix tests/browser
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -24,7 +24,11 @@ def test_every_config_key_is_documented_and_every_example_is_valid():
         if key not in page
     ]
     examples = [example for page in PAGES for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
-    assert [Config.model_validate(yaml.safe_load(text)) for text in examples if "scrape_configs" not in text]
+    assert [
+        Config.model_validate(yaml.safe_load(text))
+        for text in examples
+        if "_configs" not in text and "rule_files" not in text
+    ]
 
 
 def test_links_and_metric_names_exist():

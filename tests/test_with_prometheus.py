@@ -13,7 +13,7 @@ from lakeflow_simulator.company import CONFIG, Company
 from lakeflow_simulator.server import Simulator
 from lakeflow_simulator.workspace import Workspace
 from programs import ROOT, credentials, free_port, running, serving, tool, until
-from rig import HOUR, MINUTE, T0, FakeClock, Rig
+from rig import MINUTE, FakeClock, Rig
 
 pytestmark = pytest.mark.tools
 ODD_NAME = 'a "b" \\c\n売上 🚀'
@@ -101,8 +101,6 @@ def test_each_counter_rises_in_prometheus_by_what_finished(tmp_path):
 def test_the_manual_s_queries_find_the_demo_s_troubles(tmp_path):
     clock = FakeClock()
     with Rig(tmp_path, Company(clock.now), clock) as rig:
-        slow = next(job for job in rig.ws.jobs.values() if job.settings["name"] == "orders_ingest")
-        rig.ws.add_run(slow, T0, HOUR)
         rig.start(**CONFIG)
         m = rig.run_for(6 * MINUTE, step=MINUTE)
     series = [
@@ -111,7 +109,7 @@ def test_the_manual_s_queries_find_the_demo_s_troubles(tmp_path):
         if line.startswith(("lakeflow_job_", "lakeflow_exporter_feed_"))
     ]
     failing = {s.labels["job_name"] for s in m.select("job_consecutive_failures") if s.value}
-    expected = [failing, ["orders_ingest"], ["regulator_filing"], ["fraud_alerts_consumer"], ["regulator_filing"]]
+    expected = [failing, ["model_training"], ["regulator_filing"], ["fraud_alerts_consumer"], ["regulator_filing"]]
     ids = {s.labels["job_name"]: s.labels["job_id"] for s in m.select("job_info")}
     queries = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/signals.md").read_text(), re.DOTALL)
     checks = [

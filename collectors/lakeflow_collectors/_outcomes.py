@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     `verdict` is what it does to a row of failures. The duration of a `repaired` one is that of a failure.
     Of two versions, the higher `revision` is newer. `steady` marks a continuous one that stayed up long
     enough to end a row of failures. Failures of one `request` are one; where that is not known, a `retry`
-    continues the failure before it. `failure` holds the labels that describe its failure.
+    continues the failure before it. `failure` describes its failure.
     """
 
     id: str

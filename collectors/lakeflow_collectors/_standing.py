@@ -11,7 +11,7 @@ from lakeflow_exporter.records import Definition, Schedule
 
 @dataclass(frozen=True)
 class Standing:
-    """`describe` gives the labels of `last_failure`."""
+    """`describe` gives a failure's message, and the labels of `last_failure`."""
 
     last_result: Gauge
     last_duration: Gauge
@@ -47,7 +47,10 @@ class Standing:
         row = outcomes.row()
         context.set(self.failures_in_a_row, row.length)
         context.set(self.failing_since, row.since)
-        context.replace(self.last_failure, [(self.describe(row.last, context), 1)] if row.last else [])
+        failure = self.describe(row.last, context) if row.last else {}
+        labels = {label: failure.get(label) for label in self.last_failure.labels}
+        context.replace(self.last_failure, [(labels, 1)] if row.last else [])
+        context.explain(failure.get("message"))
 
     def show_success_due(self, context: Context) -> None:
         """While the object is hidden a success would go unseen, so nothing is due."""

@@ -18,7 +18,7 @@ RECORDS = Counter(
 )
 LAST_UPDATE = Gauge(
     "lakeflow_expectation_last_update_records",
-    "Records checked within the newest update that reported the expectation. Absent if that update's start was not read.",
+    "Records checked within the newest update that reported the expectation. Absent if its start was not read.",
     per="pipeline",
     labels=("dataset", "expectation", "outcome"),
     expires=True,

@@ -232,7 +232,6 @@ def _outcome(run: Run) -> Outcome:
     failure = None
     if run.verdict in FAILURES:
         failure = _failure(run, max(n for n, a in enumerate(ended) if n == 0 or a.result in SUCCESSES | FAILURES))
-        del failure["message"]
     return Outcome(
         id=run.run_id,
         order=run.original.end or run.original.start or 0,

@@ -16,6 +16,7 @@ from lakeflow_exporter.records import (
     Update,
     UpdateFinished,
     UpdateOutcomes,
+    UpdateProgress,
 )
 
 REMEMBERED_FAULTS = 30
@@ -85,7 +86,7 @@ EVENTS = Counter(
 ERRORS = Counter(
     "lakeflow_pipeline_errors_total",
     "Events that carry an error or have that level. Without an error class, the message's [CLASS] is taken, "
-    "else the exception's class, else unknown.",
+    "else the exception's class, else unknown. An update's end counts only if it has a class.",
     per="pipeline",
     labels=("error_class",),
 )
@@ -107,12 +108,6 @@ THRESHOLD = Gauge(
     labels=("name",),
 )
 
-
-def _describe_failure(outcome: Outcome, context: Context) -> dict[str, str | None]:
-    failure = _with_flow_fault(outcome.id, outcome.failure or {}, context)
-    return {label: failure.get(label) for label in LAST_FAILURE.labels}
-
-
 collector = Collector(
     *(INFO, ACTIVE, ACTIVE_START, UPDATES, DURATION, LAST_RESULT, LAST_DURATION, LAST_SUCCESS),
     *(FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE, BASELINE, SUCCESS_DUE, THRESHOLD, LAST_EVENT, EVENTS, ERRORS),
@@ -120,7 +115,7 @@ collector = Collector(
 standing = Standing(
     *(LAST_RESULT, LAST_DURATION, LAST_SUCCESS, FAILURES_IN_A_ROW, FAILING_SINCE, LAST_FAILURE),
     *(BASELINE, SUCCESS_DUE, THRESHOLD),
-    describe=_describe_failure,
+    describe=lambda outcome, context: _with_flow_fault(outcome.id, outcome.failure or {}, context),
 )
 
 
@@ -142,7 +137,8 @@ def hide(hidden: PipelineHidden, context: Context) -> None:
 @collector.on(PipelineEvent)
 def count_event(event: PipelineEvent, context: Context) -> None:
     context.add(EVENTS, level=event.level)
-    if event.error:
+    # An update's last event may add nothing to the error of the flow that failed it.
+    if event.error and (event.error.error_class or not isinstance(event, UpdateProgress)):
         context.add(ERRORS, error_class=event.error.error_class or "unknown")
     if event.time > context.memory.get("last_event", 0):
         context.memory["last_event"] = event.time

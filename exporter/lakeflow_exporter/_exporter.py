@@ -36,14 +36,14 @@ class Exporter:
         self.started = clock.now()
         self.config = config
         self.workspaces: list[Workspace] = []
-        self._limit = SeriesLimit(config.max_series)
+        self.limit = SeriesLimit(config.max_series)
         self._process = ProcessCollector(registry=CollectorRegistry())
         self._threads: list[threading.Thread] = []
         selection = _collectors.select(config)
         since = round(self.started if since is None else since, 3)
         for settings, name, host in _named(config.workspaces or [WorkspaceConfig()]):
             health = _health.Health(name, host, config.poll_interval, clock)
-            store = Store(name, self._limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
+            store = Store(name, self.limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
             policy = Policy(config, health, looks_back_to=since if once else None)
             self.workspaces.append(Workspace(settings, health, store, policy, config, selection, clock, since))
 
@@ -68,7 +68,7 @@ class Exporter:
     def view(self) -> View:
         # Health first: it may then be older than the series, but never newer.
         readings = [reading for workspace in self.workspaces for reading in workspace.health.readings()]
-        readings += _health.process_readings(self._limit.held, self._limit.refused)
+        readings += _health.process_readings(self.limit.held, self.limit.refused)
         own = [family for family in (*_families(readings), *self._process.collect()) if self._wants(family)]
         return View(own, [workspace.writer.snapshot for workspace in self.workspaces])
 

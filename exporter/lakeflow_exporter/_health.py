@@ -67,12 +67,13 @@ Reading = tuple[Metric, dict[str, str], float]
 
 @dataclass
 class FeedHealth:
-    """`up` is None until the first poll has ended."""
+    """`up` is None until the first poll has ended. `last_error` has its time, and outlasts a recovery."""
 
     interval: float
     up: bool | None = None
     complete_until: float | None = None
     error: str | None = None
+    last_error: tuple[float, str] | None = None
 
 
 class Health:

@@ -42,6 +42,9 @@ class Context(Protocol):
     def log(self, message: str, /, **fields: object) -> None:
         """Log a warning about this object, once the batch is saved. Does nothing for an event from history."""
 
+    def explain(self, message: str | None, /) -> None:
+        """Say why this object is failing, for the status page. Free text cannot be a label."""
+
     def recheck_at(self, time: float | None, /) -> None:
         """Have this job's settings read again before the runs feed calls itself complete past that time."""
 

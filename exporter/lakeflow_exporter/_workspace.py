@@ -77,6 +77,7 @@ class Workspace:
         self.health = health
         self._clock = clock
         self._client = Client(settings, Budget(config.max_requests_per_second), health, clock)
+        self.link = self._client.link
         state = State(config.state_dir, health.name, health.log)
         self.writer = Writer(state, store, selection, policy, health, clock, since)
         self._lookup = Lookup(self.writer, policy, config.max_submitted_names, clock)
@@ -164,6 +165,8 @@ class Workspace:
                 self.health.objects = self._count_objects()
             health.interval = getattr(feed, "interval", health.interval)
             health.error, health.up = message, error is None
+            if message:
+                health.last_error = (self._clock.now(), message)
 
     def _count_objects(self) -> dict[tuple[str, bool], int]:
         catalog = self.writer.catalog
@@ -176,10 +179,10 @@ class Workspace:
         return counts
 
     def _keep_polling(self, name: str) -> None:
-        leader = getattr(self._feeds[name][0], "follows", None)
-        followers = [n for n, (feed, _) in self._feeds.items() if getattr(feed, "follows", None) == name]
+        leaders = getattr(self._feeds[name][0], "follows", ())
+        followers = [n for n, (feed, _) in self._feeds.items() if name in getattr(feed, "follows", ())]
         wake, health, failures = self._wake[name], self.health.feeds[name], 0
-        if leader:
+        if leaders:
             wake.wait()
         while not self._stopping.is_set():
             wake.clear()
@@ -190,8 +193,8 @@ class Workspace:
             if failures > 1:
                 longest = max(health.interval, MINUTE)
                 self._stopping.wait(min(health.interval * min(failures, 4), longest) * random.uniform(0.8, 1))
-            # A follower is woken by its leader; its own timer only covers a leader that hangs.
-            wake.wait(began + health.interval * (2 if leader else 1) - time.monotonic())
+            # A follower is woken by its leaders; its own timer only covers a leader that hangs.
+            wake.wait(began + health.interval * (2 if leaders else 1) - time.monotonic())
 
     def _keep_publishing(self) -> None:
         while not self._stopping.wait(PUBLISH_EVERY):

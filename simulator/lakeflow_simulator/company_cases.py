@@ -29,6 +29,7 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
     workspace.add_job("scratch_notebook", tags={"env": "scratch"})  # the demo's config excludes it
     for team in ("sales", "supply"):
         workspace.add_job("daily_refresh", tags=_tags(team), deployment={"kind": "BUNDLE"})
+    yield _hanging(workspace)
     yield _fan_out(workspace, chance)
     yield _wide(workspace)
     yield _comes_and_goes(workspace)
@@ -36,6 +37,16 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
 
 def _tags(team: str) -> dict[str, str]:
     return {"team": team, "env": "prod"}
+
+
+def _hanging(workspace: Workspace) -> Story:
+    """It takes two minutes, except when it hangs."""
+    job = workspace.add_job("model_training", tags=_tags("ml"))
+    for hours in range(1, 11):
+        workspace.add_run(job, workspace.now() - hours * 3600, 115 + hours, trigger="ONE_TIME")
+    for start in count(workspace.now() - 900, DAY):
+        yield start
+        workspace.add_run(job, start, DAY - 1, "CANCELED", trigger="ONE_TIME")
 
 
 def _fan_out(workspace: Workspace, chance: random.Random) -> Story:

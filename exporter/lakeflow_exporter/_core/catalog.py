@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     continuous: bool = False
     recheck_at: float | None = None
     rechecked: float = 0.0
+    explanation: str | None = None
 
 
 class Catalog:

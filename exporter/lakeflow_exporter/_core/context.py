@@ -85,6 +85,9 @@ class WriterContext:
             about = {f"{kind}_id": id_, f"{kind}_name": name} if id_ else {}
             self.log_lines.append((message, {**about, **fields}))
 
+    def explain(self, message: str | None, /) -> None:
+        self._catalog.change(self.owner.subject, explanation=message)
+
     def recheck_at(self, time: float | None, /) -> None:
         self._catalog.change(self.owner.subject, recheck_at=time)
 

@@ -95,12 +95,12 @@ def _extend(whole: Json, page: Json) -> None:
 class RestFeed(Feed):
     """A bundled feed.
 
-    `needs` are the feeds that must run beside it. One that `follows` another polls as soon as that has.
+    `needs` are the feeds that must run beside it. One that `follows` others polls as soon as any has.
     """
 
     priority: ClassVar[Priority]
     needs: ClassVar[tuple[str, ...]] = ()
-    follows: ClassVar[str | None] = None
+    follows: ClassVar[tuple[str, ...]] = ()
     source: FeedSource
 
     def __init__(self, source: FeedSource, lookup: "Lookup", config: Config) -> None:

@@ -23,7 +23,7 @@ MOST_UPDATES = 1000
 class EventHistoryFeed(RestFeed):
     name = "event_history"
     priority = Priority.HISTORY
-    follows = "pipelines"
+    follows = ("pipelines",)
 
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)

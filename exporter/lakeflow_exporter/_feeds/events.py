@@ -49,7 +49,7 @@ class EventsFeed(RestFeed):
     name = "events"
     priority = Priority.ACTIVE
     needs = ("pipelines", "event_history")
-    follows = "pipelines"
+    follows = ("pipelines",)
 
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)

@@ -76,7 +76,7 @@ class PipelineSettingsFeed(RestFeed):
 
     name = "pipeline_settings"
     priority = Priority.LISTING
-    follows = "pipelines"
+    follows = ("pipelines",)
 
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)

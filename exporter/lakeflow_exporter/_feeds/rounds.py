@@ -48,6 +48,7 @@ def load_histories(
     faults: Faults,
     load: Callable[[Subject], Batch],
     is_urgent: Callable[[Subject], bool],
+    only_urgent: bool = False,
 ) -> Iterator[Batch]:
     """A batch for each object that lacks its history. One that starts to fail meanwhile moves to the front."""
     tried: set[Subject] = set()
@@ -56,6 +57,7 @@ def load_histories(
             subject
             for subject, entry in source.catalog.watched(kind).items()
             if not entry.has_history and entry.hidden_since is None and subject not in tried
+            if not only_urgent or is_urgent(subject)
         ]:
             waiting.sort(key=lambda subject: (faults.rank(subject), not is_urgent(subject)))
             for subject in waiting[:BETWEEN_SORTINGS]:

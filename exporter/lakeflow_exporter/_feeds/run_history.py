@@ -25,7 +25,7 @@ PAGES_PAST_A_SUCCESS = 4
 class RunHistoryFeed(RestFeed):
     name = "run_history"
     priority = Priority.HISTORY
-    follows = "jobs"
+    follows = ("jobs", "runs")  # a page on a new job's first failure waits for its history
 
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)
@@ -33,15 +33,19 @@ class RunHistoryFeed(RestFeed):
         self._faults = Faults()
 
     def poll(self) -> Iterator[Batch]:
-        now = self.source.now()
-        jobs = self.source.catalog.watched("job")
-        if not self.source.cursor.get("surveyed"):
-            if len(jobs) > MOST_PAGES:  # with fewer, loading them all is as quick
-                yield from self._survey({"start_time_from": millis(now - DAY)})
+        source = self.source
+        listed_at = source.catalog.listed_at.get("job")
+        if not source.cursor.get("submitted"):
             yield from self._survey({"run_type": "SUBMIT_RUN"})
+            yield Batch(cursor={"submitted": True})
+        if listed_at and not source.cursor.get("surveyed"):
+            if len(source.catalog.watched("job")) > MOST_PAGES:  # with fewer, loading them all is as quick
+                yield from self._survey({"start_time_from": millis(source.now() - DAY)})
             yield Batch(cursor={"surveyed": True})
-        yield from load_histories(self.source, "job", self._faults, self._load, self._is_failing)
-        yield Batch(complete_until=self.source.catalog.listed_at.get("job"))
+        yield from load_histories(
+            self.source, "job", self._faults, self._load, self._is_failing, only_urgent=not listed_at
+        )
+        yield Batch(complete_until=listed_at)
 
     def _is_failing(self, subject: Subject) -> bool:
         entry = self.source.catalog.get(subject)

@@ -4,7 +4,6 @@ import errno
 import socket
 import threading
 from collections.abc import Iterable
-from html import escape
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from cheroot import wsgi
@@ -13,9 +12,8 @@ from prometheus_client.exposition import gzip_accepted
 from lakeflow_exporter._config import parse_address
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._exporter import Exporter
-from lakeflow_exporter._health import VERSION
 from lakeflow_exporter._log import Log
-from lakeflow_exporter._outputs import exposition
+from lakeflow_exporter._outputs import exposition, status
 
 Headers = dict[str, str]
 Reply = tuple[str, Headers, Iterable[bytes]]
@@ -28,8 +26,8 @@ class Routes:
         self._exporter = exporter
 
     def __call__(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        status, headers, body = self._reply(request)
-        start_response(status, list(headers.items()))
+        code, headers, body = self._reply(request)
+        start_response(code, list(headers.items()))
         return [] if request["REQUEST_METHOD"] == "HEAD" else body
 
     def _reply(self, request: WSGIEnvironment) -> Reply:
@@ -39,7 +37,7 @@ class Routes:
             case "/metrics":
                 return self._metrics(request)
             case "/":
-                return _page("200 OK", self._landing_page(), "text/html")
+                return _page("200 OK", status.page(self._exporter), "text/html", **status.HEADERS)
             case "/-/healthy" if self._exporter.is_healthy:
                 return _page("200 OK", "Healthy.\n")
             case "/-/healthy":
@@ -59,29 +57,10 @@ class Routes:
             return "200 OK", headers | {"Content-Encoding": "gzip", "Content-Length": str(len(body))}, [body]
         return "200 OK", headers | {"Content-Length": str(text.size)}, text.plain()
 
-    def _landing_page(self) -> str:
-        rows = "".join(
-            f"<tr><td>{escape(workspace.health.name)}<td>{escape(name)}"
-            f"<td>{escape(feed.error or ('up' if feed.up else 'first poll under way'))}"
-            for workspace in self._exporter.workspaces
-            for name, feed in workspace.health.feeds.items()
-        )
-        return (
-            '<!doctype html><html lang="en"><meta charset="utf-8"><title>lakeflow-exporter</title>'
-            "<style>body{font:16px system-ui,sans-serif;margin:2em}"
-            "td,th{text-align:left;padding:.2em 2em .2em 0}</style>"
-            f'<h1>lakeflow-exporter {VERSION}</h1><p><a href="metrics">Metrics</a></p>'
-            f"<table><tr><th>Workspace<th>Feed<th>State{rows}</table></html>\n"
-        )
 
-
-def _page(status: str, text: str, media_type: str = "text/plain", **headers: str) -> Reply:
+def _page(code: str, text: str, media_type: str = "text/plain", **headers: str) -> Reply:
     body = text.encode()
-    return (
-        status,
-        {"Content-Type": f"{media_type}; charset=utf-8", "Content-Length": str(len(body)), **headers},
-        [body],
-    )
+    return (code, {"Content-Type": f"{media_type}; charset=utf-8", "Content-Length": str(len(body)), **headers}, [body])
 
 
 class _Server(wsgi.Server):

@@ -1,0 +1,52 @@
+# The default thresholds of rules.yml. Change the number in vector().
+# For one job or pipeline, set the same name under `thresholds` in the exporter's overrides, or by a
+# lakeflow_threshold_NAME tag in Databricks.
+groups:
+  - name: lakeflow-thresholds
+    interval: 15s
+    rules:
+      # A failure or missed deadline that is older than this when first seen is a ticket, not a page.
+      - {record: "lakeflow:threshold", labels: {name: page_within_seconds}, expr: vector(21600)}
+      # How late a scheduled run may start. Databricks may list a run 5 minutes late.
+      - {record: "lakeflow:threshold", labels: {name: schedule_grace_seconds}, expr: vector(360)}
+      # How far past its deadline a success may be reported.
+      - {record: "lakeflow:threshold", labels: {name: deadline_grace_seconds}, expr: vector(60)}
+      # Failed runs in a row.
+      - {record: "lakeflow:threshold", labels: {name: consecutive_failures}, expr: vector(3)}
+      # The share of a day's runs that may fail.
+      - {record: "lakeflow:threshold", labels: {name: failure_ratio}, expr: vector(0.25)}
+      # How many times its p95 a run may take.
+      - {record: "lakeflow:threshold", labels: {name: baseline_factor}, expr: vector(2)}
+      # Shorter runs are never called slow.
+      - {record: "lakeflow:threshold", labels: {name: slow_run_min_seconds}, expr: vector(600)}
+      # This week's mean duration over last week's.
+      - {record: "lakeflow:threshold", labels: {name: weekly_slowdown_factor}, expr: vector(1.5)}
+      # Time in the queue.
+      - {record: "lakeflow:threshold", labels: {name: queue_seconds}, expr: vector(900)}
+      # How long an update, or a flow with a backlog, may report nothing.
+      - {record: "lakeflow:threshold", labels: {name: silence_seconds}, expr: vector(1800)}
+      # A running flow's backlog.
+      - {record: "lakeflow:threshold", labels: {name: backlog_bytes}, expr: vector(100e6)}
+      # Steady growth of a backlog within an hour.
+      - {record: "lakeflow:threshold", labels: {name: backlog_growth_bytes}, expr: vector(10e6)}
+      # A flow's stream latency.
+      - {record: "lakeflow:threshold", labels: {name: latency_seconds}, expr: vector(300)}
+      # The least that a continuous flow should write.
+      - {record: "lakeflow:threshold", labels: {name: min_rows_per_hour}, expr: vector(100)}
+      # Rows that one flow's expectations may drop.
+      - {record: "lakeflow:threshold", labels: {name: dropped_rows_per_hour}, expr: vector(100)}
+      # The share of records that may fail one expectation.
+      - {record: "lakeflow:threshold", labels: {name: expectation_failure_ratio}, expr: vector(0.01)}
+      # Error events in 15 minutes, if also three times the earlier rate.
+      - {record: "lakeflow:threshold", labels: {name: error_spike_count}, expr: vector(10)}
+
+      # The rest cannot be set for one job or pipeline.
+
+      # Rates and means need this many runs.
+      - {record: "lakeflow:threshold", labels: {name: trend_min_runs}, expr: vector(5)}
+      # A feed is stale after this many of its intervals, and 2 minutes.
+      - {record: "lakeflow:threshold", labels: {name: stale_after_intervals}, expr: vector(3)}
+      # The share of requests that Databricks may throttle.
+      - {record: "lakeflow:threshold", labels: {name: throttled_ratio}, expr: vector(0.1)}
+      # The share of its jobs or pipelines that the exporter must still see.
+      - {record: "lakeflow:threshold", labels: {name: visible_objects_ratio}, expr: vector(0.8)}

@@ -1,0 +1,1 @@
+"""The source of alerts/rules.yml, docs/runbook.md and dashboards/. Run `make docs` after a change."""

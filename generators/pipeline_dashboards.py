@@ -1,0 +1,311 @@
+"""The Pipeline, Streaming backlog and Data quality dashboards."""
+
+from generators.job_dashboards import FAILING_PIPELINES, PIPELINE, with_url
+from generators.panels import (
+    Dashboard,
+    P,
+    Panel,
+    bars,
+    count,
+    gauge,
+    graph,
+    listing,
+    number,
+    timeline,
+    top,
+    top_gauge,
+    top_rate,
+    total,
+)
+
+FLOW = f"{PIPELINE}, flow"
+EXPECTATION = f"{PIPELINE}, dataset, expectation"
+STATUS_COLOURS = {
+    "completed": "green",
+    "failed": "red",
+    "stopped": "#8e8e8e",
+    "skipped": "purple",
+    "excluded": "light-blue",
+}
+STATUS_COLOURS |= {"running": "blue", "idle": "dark-blue"} | dict.fromkeys(
+    ("queued", "planning", "starting"), "#c0c0c0"
+)
+
+
+def _of_pipeline(metric: str) -> str:
+    return f"max(lakeflow_pipeline_{metric}{{{P}}})"
+
+
+ONE_PIPELINE = Dashboard(
+    "pipeline",
+    "Pipeline",
+    "One pipeline: its updates, flows and errors.",
+    ["pipeline"],
+    [
+        (
+            3,
+            [
+                number(
+                    "Failures in a row",
+                    "An update and its automatic retries are one.",
+                    _of_pipeline("consecutive_failures"),
+                    alarm="red",
+                ),
+                number(
+                    "Last success",
+                    "End of the newest successful update.",
+                    f"1000 * {_of_pipeline('last_success_timestamp_seconds')}",
+                    "dateTimeFromNow",
+                ),
+                number(
+                    "Last duration",
+                    "From the last update's creation to its end.",
+                    _of_pipeline("last_update_duration_seconds"),
+                    "s",
+                ),
+                number(
+                    "Last event",
+                    "The newest entry of the event log.",
+                    f"1000 * {_of_pipeline('last_event_timestamp_seconds')}",
+                    "dateTimeFromNow",
+                ),
+            ],
+        ),
+        (
+            4,
+            [
+                listing(
+                    "Pipeline",
+                    "Its settings, and the way to Databricks.",
+                    gauge(f"lakeflow_pipeline_info{{{P}}} == 1", f"{PIPELINE}, tag_team, continuous, url"),
+                    {"pipeline_name": "Pipeline", "tag_team": "Team", "continuous": "Continuous", "url": "Databricks"},
+                ),
+                listing(
+                    "Newest failure",
+                    "Shown while the pipeline is failing.",
+                    FAILING_PIPELINES,
+                    {"flow": "Flow at fault", "error_class": "Error", "Value": "In a row", "update_url": "Update"},
+                ),
+            ],
+        ),
+        (
+            8,
+            [
+                bars(
+                    "Updates",
+                    "Updates by result. Validations are left out.",
+                    "result",
+                    f"lakeflow_pipeline_updates_total{{{P}}}",
+                ),
+                timeline(
+                    "Flows by time",
+                    "Each flow's newest status.",
+                    "lakeflow_flow_status",
+                    P,
+                    "flow",
+                    "status",
+                    STATUS_COLOURS,
+                ),
+            ],
+        ),
+        (
+            8,
+            [
+                graph(
+                    "Throughput",
+                    "Rows a second, for the busiest flows.",
+                    "rowsps",
+                    {
+                        "{{flow}}": top_rate(f"lakeflow_flow_output_rows_total{{{P}}}", "flow"),
+                        "{{flow}} upserted": top_rate(f"lakeflow_flow_upserted_rows_total{{{P}}}", "flow"),
+                    },
+                ),
+                graph(
+                    "Duration",
+                    "The last update against its baseline, and its slowest flows.",
+                    "s",
+                    {
+                        "update": _of_pipeline("last_update_duration_seconds"),
+                        "update p95": f'max(lakeflow_pipeline_duration_baseline_seconds{{{P}, stat="p95"}})',
+                        "{{flow}}": top_gauge(f"lakeflow_flow_last_duration_seconds{{{P}}}", "flow"),
+                    },
+                ),
+            ],
+        ),
+        (
+            8,
+            [
+                bars(
+                    "Errors per hour",
+                    "Events that carry an error, by class.",
+                    "error_class",
+                    f"lakeflow_pipeline_errors_total{{{P}}}",
+                    step="1h",
+                ),
+                graph(
+                    "Latency",
+                    "Only where the pipeline reports stream latency.",
+                    "s",
+                    {"{{flow}}": top_gauge(f"lakeflow_flow_latency_seconds{{{P}}}", "flow")},
+                ),
+                graph(
+                    "Executors",
+                    "A classic cluster, while an update runs.",
+                    "short",
+                    {"{{kind}}": gauge(f"lakeflow_pipeline_executors{{{P}}}", "kind")},
+                ),
+            ],
+        ),
+    ],
+    one=True,
+)
+
+
+def _source_backlog(figure: str, unit: str) -> Panel:
+    backlog = top_gauge(f"lakeflow_flow_source_backlog_{figure}{{{P}}}", f"{FLOW}, source")
+    return graph(
+        f"Backlog in {figure}", "The sources that report this figure.", unit, {"{{pipeline_name}}: {{source}}": backlog}
+    )
+
+
+_BYTES = gauge(f"lakeflow_flow_backlog_bytes{{{P}}}", FLOW)
+_TREND = gauge(f"deriv(lakeflow_flow_backlog_bytes{{{P}}}[15m])", FLOW)
+_FLOW_COLUMNS = {"pipeline_name": "Pipeline", "flow": "Flow"}
+
+BACKLOG = Dashboard(
+    "backlog",
+    "Streaming backlog",
+    "What streaming flows have yet to read, per source.",
+    ["pipeline"],
+    [
+        (
+            3,
+            [
+                number("Backlog", "All flows together.", total(f"lakeflow_flow_backlog_bytes{{{P}}}"), "bytes"),
+                number(
+                    "Furthest behind",
+                    "Among the sources that report a time.",
+                    f"max(lakeflow_flow_backlog_seconds{{{P}}})",
+                    "s",
+                ),
+                count(
+                    "Flows falling behind",
+                    "Their backlog has grown over the last 15 minutes.",
+                    f"{_BYTES} > 0 and {_TREND} > 0",
+                    "yellow",
+                ),
+            ],
+        ),
+        (
+            7,
+            [
+                listing(
+                    "Largest backlogs",
+                    "Each flow's newest reading.",
+                    with_url(f"{_BYTES} > 0", "pipeline"),
+                    _FLOW_COLUMNS | {"Value": "Backlog", "url": "Databricks"},
+                    "bytes",
+                ),
+                listing(
+                    "Time to drain",
+                    "At the rate of the last 15 minutes; infinite while the backlog does not shrink.",
+                    f"({_BYTES} > 0) / clamp_min(-{_TREND}, 0)",
+                    _FLOW_COLUMNS | {"Value": "Empty in"},
+                    "s",
+                ),
+            ],
+        ),
+        (8, [_source_backlog("bytes", "bytes"), _source_backlog("records", "short")]),
+        (8, [_source_backlog("files", "short"), _source_backlog("seconds", "s")]),
+    ],
+)
+
+
+def _failed_share(pattern: str, by: str) -> str:
+    """`pattern` has a {} in place of the label matchers."""
+    failed, checked = (total(pattern.format(f"{{{P}{outcome}}}"), by) for outcome in (', outcome="failed"', ""))
+    return f"({failed} / ({checked} > 0))"
+
+
+def _share_graph(title: str, by: str, legend: str) -> Panel:
+    share = _failed_share("rate(lakeflow_expectation_records_total{}[15m])", by)
+    overall = _failed_share("increase(lakeflow_expectation_records_total{}[$__range] @ end())", by)
+    return graph(
+        title,
+        "Failed checks over all checks, in 15-minute windows.",
+        "percentunit",
+        {legend: top(share, f"{overall} > 0")},
+    )
+
+
+_IN_RANGE = "increase(lakeflow_expectation_records_total{}[$__range])"
+_LAST_UPDATE = _failed_share("lakeflow_expectation_last_update_records{}", EXPECTATION)
+_ACTIONS = "topk by (workspace, pipeline_id, dataset, expectation) (1, lakeflow_expectation_info == 1)"
+_WITH_ACTION = f"({_LAST_UPDATE} * on (workspace, pipeline_id, dataset, expectation) group_left (action) {_ACTIONS})"
+_DROPPED = f"lakeflow_flow_dropped_records_total{{{P}}}"
+_EXPECTATION_COLUMNS = {"pipeline_name": "Pipeline", "dataset": "Dataset", "expectation": "Expectation"}
+
+QUALITY = Dashboard(
+    "quality",
+    "Data quality",
+    "Which expectations fail, and what is dropped.",
+    ["pipeline"],
+    [
+        (
+            3,
+            [
+                number(
+                    "Failed checks",
+                    "In the time range. One record can fail several.",
+                    _failed_share(_IN_RANGE, ""),
+                    "percentunit",
+                ),
+                number("Dropped rows", "In the time range.", total(f"increase({_DROPPED}[$__range])")),
+                count(
+                    "Expectations over 1%",
+                    "In the newest update that reported them.",
+                    f"{_LAST_UPDATE} > 0.01",
+                    "yellow",
+                ),
+            ],
+        ),
+        (
+            8,
+            [
+                listing(
+                    "Failure rate in the last update",
+                    "With what each expectation does to a record that fails.",
+                    with_url(f"{_WITH_ACTION} or ignoring (action) {_LAST_UPDATE}", "pipeline"),
+                    _EXPECTATION_COLUMNS | {"action": "Action", "Value": "Failed", "url": "Databricks"},
+                    "percentunit",
+                )
+            ],
+        ),
+        (
+            8,
+            [
+                _share_graph("Failure rate per expectation", EXPECTATION, "{{pipeline_name}}: {{expectation}}"),
+                _share_graph("Failure rate per dataset", f"{PIPELINE}, dataset", "{{dataset}}"),
+            ],
+        ),
+        (
+            8,
+            [
+                graph(
+                    "Dropped rows",
+                    "Rows a second, for the flows that drop most.",
+                    "rowsps",
+                    {"{{pipeline_name}}: {{flow}}": top_rate(_DROPPED, FLOW)},
+                ),
+                listing(
+                    "Updates failed by an expectation",
+                    "In the time range.",
+                    f"round({total(f'increase(lakeflow_expectation_violations_total{{{P}}}[$__range])', EXPECTATION)}) > 0",
+                    _EXPECTATION_COLUMNS | {"Value": "Updates"},
+                ),
+            ],
+        ),
+    ],
+)
+
+DASHBOARDS = [ONE_PIPELINE, BACKLOG, QUALITY]

@@ -1,0 +1,53 @@
+"""A real Prometheus that holds the demo's data: two replicas' last half hour, and a few minutes of last week."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+
+from lakeflow_simulator.company import CONFIG, Company
+from paging import prometheus
+from programs import tool
+from rig import DAY, MINUTE, T0, FakeClock, Rig
+
+STEP, SPAN = 30, 30 * MINUTE
+END = T0 + SPAN
+# The second replica's series look as they do after a trip through an OpenTelemetry Collector.
+REPLICAS = [
+    'job="lakeflow",instance="a:19976"',
+    'job="lakeflow-exporter",instance="b",otel_scope_name="lakeflow_exporter"',
+]
+
+
+def write_blocks(folder, start, span):
+    clock, samples = FakeClock(start), {}
+    with Rig(folder, Company(clock.now), clock) as rig:
+        rig.start(**CONFIG, warm_up=STEP)
+        while clock.time < start + span:
+            m = rig.poll(STEP)
+            for series, value in re.findall(r"^([^#].*) (\S+)$", m.text, re.MULTILINE):
+                samples.setdefault(series, []).append(f"{value} {clock.time}")
+    with (folder / "history.om").open("w") as file:
+        for series, values in samples.items():
+            name, _, labels = series.partition("{")
+            for replica in REPLICAS:
+                file.writelines(f"{name}{{{replica}{',' + labels if labels else '}'} {value}\n" for value in values)
+        file.write("# EOF\n")
+    blocks = ["tsdb", "create-blocks-from", "openmetrics", folder / "history.om", folder / "data"]
+    subprocess.run([tool("promtool"), *blocks], check=True, capture_output=True)
+    return m
+
+
+@contextmanager
+def demo_prometheus(folder):
+    """Yields the query function and the last scrape."""
+    write_blocks(folder, T0 - 8 * DAY, 3 * MINUTE)
+    last = write_blocks(folder, T0, SPAN)
+    with prometheus(folder, {}) as query:
+        yield query, last
+
+
+def interpolate(expr, **chosen):
+    """As Grafana would. A variable that is not chosen is All."""
+    values = {"__range": f"{SPAN}s", "__rate_interval": f"{4 * STEP}s", "__interval": "1m"}
+    values |= dict.fromkeys(("workspace", "job_id", "pipeline_id"), ".*") | chosen
+    return re.sub(r"\$([a-z_]+)", lambda variable: values[variable[1]], expr)

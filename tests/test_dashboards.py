@@ -1,0 +1,136 @@
+"""The generated files are current, name only what exists, and their queries return the demo's data."""
+
+import json
+import math
+import re
+import subprocess
+
+import promql_parser
+import pytest
+import yaml
+from generators.files import files
+from generators.panels import RESULT_COLOURS
+
+from demo_data import END, SPAN, demo_prometheus, interpolate
+from lakeflow_exporter import Histogram, _collectors, _health
+from lakeflow_exporter._config import Config
+from lakeflow_exporter._feeds.words import TASK_RESULTS
+from programs import BIN, ROOT
+
+BOARDS = {file.stem: json.loads(file.read_text()) for file in sorted((ROOT / "dashboards").glob("*.json"))}
+PANELS = [(name, panel) for name, board in BOARDS.items() for panel in board["panels"]]
+RULES = [
+    rule
+    for name in ("rules.yml", "thresholds.yml")
+    for group in yaml.safe_load((ROOT / "alerts" / name).read_text())["groups"]
+    for rule in group["rules"]
+]
+
+
+def test_the_generated_files_are_current():
+    assert [name for name, text in files().items() if (ROOT / name).read_text() != text] == [], "run `make docs`"
+    assert {f"dashboards/{name}.json" for name in BOARDS} <= files().keys()
+
+
+def declared_labels():
+    of_job, of_pipeline = {"job_id", "job_name"}, {"pipeline_id", "pipeline_name"}
+    owners = {"job": of_job, "pipeline": of_pipeline, "workspace": set(), "any": of_job | of_pipeline}
+    declared = {}
+    for metric in (*_collectors.select(Config()).metrics, *_health.WORKSPACE_METRICS, *_health.PROCESS_METRICS):
+        labels = {"job", "instance", "workspace", *owners[metric.per], *metric.labels}
+        labels |= {"tag_team", "tag_env"} if "tag_*" in labels else set()
+        parts = {"_sum": set(), "_count": set(), "_bucket": {"le"}} if isinstance(metric, Histogram) else {"": set()}
+        declared |= {metric.name + suffix: labels | extra for suffix, extra in parts.items()}
+    return declared
+
+
+def test_no_query_names_a_metric_or_label_that_is_not_declared():
+    declared, recorded = declared_labels(), {rule.get("record") for rule in RULES}
+    in_annotations = [
+        q for rule in RULES for q in re.findall(r"printf `(.*?)`", " ".join(rule.get("annotations", {}).values()))
+    ]
+    queries = [rule["expr"] for rule in RULES] + [re.sub(r"%\[\d\]q", '"x"', query) for query in in_annotations]
+    queries += [interpolate(target["expr"]) for _, panel in PANELS for target in panel["targets"]]
+    known_labels = {"alertname", "alertstate", "severity", *(label for labels in declared.values() for label in labels)}
+    assert len(queries) > 200
+    for query in queries:
+        promql_parser.parse(query)
+        assert set(re.findall(r"lakeflow:\w+", query)) <= recorded
+        for name, matchers in re.findall(r'(?<!")\b(lakeflow_\w+)(\{.*?\})?', query):
+            assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= declared[name], query
+        for labels in re.findall(r"\b(?:by|on|without|ignoring|group_left|group_right) \((.*?)\)", query):
+            assert set(re.findall(r"\w+", labels)) <= known_labels, query
+    assert set(re.findall(r'label \\?"(\w+)', str(RULES))) <= known_labels
+
+
+def test_thresholds_are_all_defined_and_all_used():
+    used = {name for rule in RULES for name in re.findall(r'lakeflow:threshold\{name="(\w+)"', rule["expr"])}
+    assert used == {rule["labels"]["name"] for rule in RULES if rule.get("record") == "lakeflow:threshold"}
+
+
+def test_panels_are_described_linked_and_coloured_alike():
+    assert RESULT_COLOURS.keys() >= set(TASK_RESULTS.values())
+    uids = {board["uid"] for board in BOARDS.values()}
+    for name, panel in PANELS:
+        assert all((panel["description"], panel["fieldConfig"]["defaults"]["unit"])), panel["title"]
+        assert panel["datasource"]["uid"] == "${datasource}"
+        assert set(re.findall(r"/d/([\w-]+)", json.dumps(panel))) <= uids
+        variables = {variable["name"] for variable in BOARDS[name]["templating"]["list"]}
+        assert set(re.findall(r"\$([a-z]\w+)", str(panel["targets"]))) <= variables
+
+
+def test_the_compose_file_fits_its_schema_and_mounts_what_exists():
+    file = ROOT / "compose/compose.yml"
+    subprocess.run([BIN / "check-jsonschema", "--builtin-schema", "vendor.compose-spec", file], check=True)
+    mounts = [
+        mount for service in yaml.safe_load(file.read_text())["services"].values() for mount in service["volumes"]
+    ]
+    assert [mount for mount in mounts if not (file.parent / mount.partition(":")[0]).exists()] == []
+
+
+@pytest.mark.tools
+def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_path):
+    with demo_prometheus(tmp_path) as (query, last):
+
+        def run(target):
+            expr = interpolate(target["expr"])
+            if target.get("instant"):
+                return query(expr, time=END)
+            return query(expr, "query_range", start=END - SPAN, end=END, step=60)
+
+        results = {
+            (name, panel["type"], panel["title"], t["refId"]): run(t)
+            for name, panel in PANELS
+            for t in panel["targets"]
+        }
+        for variable in (variable for board in BOARDS.values() for variable in board["templating"]["list"][1:]):
+            if match := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
+                assert {series["metric"][match[2]] for series in query(match[1], time=END)} == {"test"}
+                continue
+            found = query(interpolate(variable["query"].removeprefix("query_result")), time=END)
+            lines = [", ".join(f'{key}="{value}"' for key, value in series["metric"].items()) for series in found]
+            pattern, kind = re.compile(variable["regex"][1:-1].replace("(?<", "(?P<")), variable["name"][:-3]
+            assert {pattern.search(line).group("value", "text") for line in lines} == {
+                (s.labels[f"{kind}_id"], s.labels[f"{kind}_name"]) for s in last.select(f"{kind}_info") if s.value
+            }
+
+    assert [key for key, result in results.items() if not result] == []
+    assert [
+        key for key, result in results.items() if any(math.isnan(float(s.get("value", [0, 0])[1])) for s in result)
+    ] == []
+    for name, panel in ((name, panel) for name, panel in PANELS if panel["type"] == "table"):
+        labels = {label for series in results[name, "table", panel["title"], "A"] for label in series["metric"]}
+        assert panel["transformations"][0]["options"]["indexByName"].keys() <= labels | {"Value"}, panel["title"]
+
+    def figure(name, title):
+        return float(results[name, "stat", title, "A"][0]["value"][1])
+
+    assert figure("overview", "Failing jobs") == last.total("job_last_failure_info") > 0
+    assert figure("overview", "Active runs") + figure("overview", "Queued runs") == last.total("job_active_runs")
+    assert figure("backlog", "Backlog") == last.total("flow_backlog_bytes")
+    failed = next(
+        s for s in results["overview", "timeseries", "Finished runs", "A"] if s["metric"]["result"] == "failed"
+    )
+    assert (
+        0.9 <= sum(float(value) for _, value in failed["values"]) / last.total("job_runs_total", result="failed") <= 1
+    )
