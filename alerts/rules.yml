@@ -66,23 +66,37 @@ groups:
                 (
                   (
                       (
-                          max by (workspace, job_id) (
-                              (time() - lakeflow_job_failing_since_timestamp_seconds)
-                            unless on (job, instance, workspace)
-                              lakeflow:behind{feed="runs"}
-                          )
-                        < on (workspace, job_id)
                           (
+                              max by (workspace, job_id) (
+                                  (time() - lakeflow_job_failing_since_timestamp_seconds)
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            < on (workspace, job_id)
                               max by (workspace, job_id) (
                                   (lakeflow_job_threshold{name="page_within_seconds"})
                                 unless on (job, instance, workspace)
                                   lakeflow:behind{feed="runs"}
                               )
-                            or on (workspace, job_id)
+                          )
+                        or
+                          (
                               (
-                                  0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                                +
+                                  max by (workspace, job_id) (
+                                      (time() - lakeflow_job_failing_since_timestamp_seconds)
+                                    unless on (job, instance, workspace)
+                                      lakeflow:behind{feed="runs"}
+                                  )
+                                <
                                   scalar(max(lakeflow:threshold{name="page_within_seconds"}))
+                              )
+                            unless on (workspace, job_id)
+                              (
+                                max by (workspace, job_id) (
+                                    (lakeflow_job_threshold{name="page_within_seconds"})
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="runs"}
+                                )
                               )
                           )
                       )
@@ -137,23 +151,37 @@ groups:
                             (
                                 (
                                     (
-                                        max by (workspace, pipeline_id) (
-                                            (time() - lakeflow_pipeline_failing_since_timestamp_seconds)
-                                          unless on (job, instance, workspace)
-                                            lakeflow:behind{feed="events"}
-                                        )
-                                      < on (workspace, pipeline_id)
                                         (
+                                            max by (workspace, pipeline_id) (
+                                                (time() - lakeflow_pipeline_failing_since_timestamp_seconds)
+                                              unless on (job, instance, workspace)
+                                                lakeflow:behind{feed="events"}
+                                            )
+                                          < on (workspace, pipeline_id)
                                             max by (workspace, pipeline_id) (
                                                 (lakeflow_pipeline_threshold{name="page_within_seconds"})
                                               unless on (job, instance, workspace)
                                                 lakeflow:behind{feed="events"}
                                             )
-                                          or on (workspace, pipeline_id)
+                                        )
+                                      or
+                                        (
                                             (
-                                                0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                                              +
+                                                max by (workspace, pipeline_id) (
+                                                    (time() - lakeflow_pipeline_failing_since_timestamp_seconds)
+                                                  unless on (job, instance, workspace)
+                                                    lakeflow:behind{feed="events"}
+                                                )
+                                              <
                                                 scalar(max(lakeflow:threshold{name="page_within_seconds"}))
+                                            )
+                                          unless on (workspace, pipeline_id)
+                                            (
+                                              max by (workspace, pipeline_id) (
+                                                  (lakeflow_pipeline_threshold{name="page_within_seconds"})
+                                                unless on (job, instance, workspace)
+                                                  lakeflow:behind{feed="events"}
+                                              )
                                             )
                                         )
                                     )
@@ -246,35 +274,61 @@ groups:
             (
               (
                   (
-                      max by (workspace, pipeline_id) (
-                          (
-                            (
-                                (
-                                  (
-                                      lakeflow:complete{feed="events"}
-                                    - on (job, instance, workspace) group_right ()
-                                      (lakeflow_pipeline_success_due_timestamp_seconds)
-                                  )
-                                )
-                              and on (job, instance, workspace, pipeline_id, pipeline_name)
-                                lakeflow_pipeline_info == 1
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="events"}
-                      )
-                    > on (workspace, pipeline_id)
                       (
+                          max by (workspace, pipeline_id) (
+                              (
+                                (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="events"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_pipeline_success_due_timestamp_seconds)
+                                      )
+                                    )
+                                  and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                    lakeflow_pipeline_info == 1
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        > on (workspace, pipeline_id)
                           max by (workspace, pipeline_id) (
                               (lakeflow_pipeline_threshold{name="deadline_grace_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
-                        or on (workspace, pipeline_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                            +
+                              max by (workspace, pipeline_id) (
+                                  (
+                                    (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="events"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_pipeline_success_due_timestamp_seconds)
+                                          )
+                                        )
+                                      and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                        lakeflow_pipeline_info == 1
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="deadline_grace_seconds"}))
+                          )
+                        unless on (workspace, pipeline_id)
+                          (
+                            max by (workspace, pipeline_id) (
+                                (lakeflow_pipeline_threshold{name="deadline_grace_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
                           )
                       )
                   )
@@ -285,35 +339,61 @@ groups:
                       (
                           (
                             (
-                                max by (workspace, pipeline_id) (
-                                    (
-                                      (
-                                          (
-                                            (
-                                                lakeflow:complete{feed="events"}
-                                              - on (job, instance, workspace) group_right ()
-                                                (lakeflow_pipeline_success_due_timestamp_seconds)
-                                            )
-                                          )
-                                        and on (job, instance, workspace, pipeline_id, pipeline_name)
-                                          lakeflow_pipeline_info == 1
-                                      )
-                                    )
-                                  unless on (job, instance, workspace)
-                                    lakeflow:behind{feed="events"}
-                                )
-                              < on (workspace, pipeline_id)
                                 (
+                                    max by (workspace, pipeline_id) (
+                                        (
+                                          (
+                                              (
+                                                (
+                                                    lakeflow:complete{feed="events"}
+                                                  - on (job, instance, workspace) group_right ()
+                                                    (lakeflow_pipeline_success_due_timestamp_seconds)
+                                                )
+                                              )
+                                            and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                              lakeflow_pipeline_info == 1
+                                          )
+                                        )
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="events"}
+                                    )
+                                  < on (workspace, pipeline_id)
                                     max by (workspace, pipeline_id) (
                                         (lakeflow_pipeline_threshold{name="page_within_seconds"})
                                       unless on (job, instance, workspace)
                                         lakeflow:behind{feed="events"}
                                     )
-                                  or on (workspace, pipeline_id)
+                                )
+                              or
+                                (
                                     (
-                                        0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                                      +
+                                        max by (workspace, pipeline_id) (
+                                            (
+                                              (
+                                                  (
+                                                    (
+                                                        lakeflow:complete{feed="events"}
+                                                      - on (job, instance, workspace) group_right ()
+                                                        (lakeflow_pipeline_success_due_timestamp_seconds)
+                                                    )
+                                                  )
+                                                and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                                  lakeflow_pipeline_info == 1
+                                              )
+                                            )
+                                          unless on (job, instance, workspace)
+                                            lakeflow:behind{feed="events"}
+                                        )
+                                      <
                                         scalar(max(lakeflow:threshold{name="page_within_seconds"}))
+                                    )
+                                  unless on (workspace, pipeline_id)
+                                    (
+                                      max by (workspace, pipeline_id) (
+                                          (lakeflow_pipeline_threshold{name="page_within_seconds"})
+                                        unless on (job, instance, workspace)
+                                          lakeflow:behind{feed="events"}
+                                      )
                                     )
                                 )
                             )
@@ -355,35 +435,61 @@ groups:
             (
               (
                   (
-                      max by (workspace, pipeline_id) (
-                          (
-                            (
-                                (
-                                  (
-                                      lakeflow:complete{feed="events"}
-                                    - on (job, instance, workspace) group_right ()
-                                      (lakeflow_pipeline_success_due_timestamp_seconds)
-                                  )
-                                )
-                              and on (job, instance, workspace, pipeline_id, pipeline_name)
-                                lakeflow_pipeline_info == 1
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="events"}
-                      )
-                    > on (workspace, pipeline_id)
                       (
+                          max by (workspace, pipeline_id) (
+                              (
+                                (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="events"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_pipeline_success_due_timestamp_seconds)
+                                      )
+                                    )
+                                  and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                    lakeflow_pipeline_info == 1
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        > on (workspace, pipeline_id)
                           max by (workspace, pipeline_id) (
                               (lakeflow_pipeline_threshold{name="deadline_grace_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
-                        or on (workspace, pipeline_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                            +
+                              max by (workspace, pipeline_id) (
+                                  (
+                                    (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="events"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_pipeline_success_due_timestamp_seconds)
+                                          )
+                                        )
+                                      and on (job, instance, workspace, pipeline_id, pipeline_name)
+                                        lakeflow_pipeline_info == 1
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="deadline_grace_seconds"}))
+                          )
+                        unless on (workspace, pipeline_id)
+                          (
+                            max by (workspace, pipeline_id) (
+                                (lakeflow_pipeline_threshold{name="deadline_grace_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
                           )
                       )
                   )
@@ -422,62 +528,106 @@ groups:
             (
               (
                   (
-                      min by (workspace, pipeline_id) (
-                          (
-                            (
-                                lakeflow:complete{feed="events"}
-                              - on (job, instance, workspace) group_right ()
-                                (lakeflow_pipeline_last_event_timestamp_seconds)
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="events"}
-                      )
-                    > on (workspace, pipeline_id)
                       (
+                          min by (workspace, pipeline_id) (
+                              (
+                                (
+                                    lakeflow:complete{feed="events"}
+                                  - on (job, instance, workspace) group_right ()
+                                    (lakeflow_pipeline_last_event_timestamp_seconds)
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        > on (workspace, pipeline_id)
                           max by (workspace, pipeline_id) (
                               (lakeflow_pipeline_threshold{name="silence_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
-                        or on (workspace, pipeline_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                            +
+                              min by (workspace, pipeline_id) (
+                                  (
+                                    (
+                                        lakeflow:complete{feed="events"}
+                                      - on (job, instance, workspace) group_right ()
+                                        (lakeflow_pipeline_last_event_timestamp_seconds)
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                          )
+                        unless on (workspace, pipeline_id)
+                          (
+                            max by (workspace, pipeline_id) (
+                                (lakeflow_pipeline_threshold{name="silence_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
                           )
                       )
                   )
                 and on (workspace, pipeline_id)
                   (
                     (
-                        max by (workspace, pipeline_id) (
-                            (
-                              (
-                                  lakeflow:complete{feed="events"}
-                                - on (job, instance, workspace) group_right ()
-                                  (
-                                      lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
-                                    and
-                                      lakeflow_pipeline_active_updates > 0
-                                  )
-                              )
-                            )
-                          unless on (job, instance, workspace)
-                            lakeflow:behind{feed="events"}
-                        )
-                      > on (workspace, pipeline_id)
                         (
+                            max by (workspace, pipeline_id) (
+                                (
+                                  (
+                                      lakeflow:complete{feed="events"}
+                                    - on (job, instance, workspace) group_right ()
+                                      (
+                                          lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
+                                        and
+                                          lakeflow_pipeline_active_updates > 0
+                                      )
+                                  )
+                                )
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
+                          > on (workspace, pipeline_id)
                             max by (workspace, pipeline_id) (
                                 (lakeflow_pipeline_threshold{name="silence_seconds"})
                               unless on (job, instance, workspace)
                                 lakeflow:behind{feed="events"}
                             )
-                          or on (workspace, pipeline_id)
+                        )
+                      or
+                        (
                             (
-                                0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                              +
+                                max by (workspace, pipeline_id) (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="events"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (
+                                              lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
+                                            and
+                                              lakeflow_pipeline_active_updates > 0
+                                          )
+                                      )
+                                    )
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="events"}
+                                )
+                              >
                                 scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                            )
+                          unless on (workspace, pipeline_id)
+                            (
+                              max by (workspace, pipeline_id) (
+                                  (lakeflow_pipeline_threshold{name="silence_seconds"})
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
                             )
                         )
                     )
@@ -515,39 +665,69 @@ groups:
             (
               (
                   (
-                      max by (workspace, pipeline_id) (
-                          (
-                              (
-                                    (
-                                      (
-                                          lakeflow:complete{feed="events"}
-                                        - on (job, instance, workspace) group_right ()
-                                          (lakeflow_flow_last_progress_timestamp_seconds)
-                                      )
-                                    )
-                                  and on (job, instance, workspace, pipeline_id, flow)
-                                    lakeflow_flow_status{status="running"} == 1
-                                and on (job, instance, workspace, pipeline_id)
-                                  lakeflow_pipeline_active_updates{state="running"} > 0
-                              )
-                            and on (job, instance, workspace, pipeline_id, flow)
-                              {__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="events"}
-                      )
-                    > on (workspace, pipeline_id)
                       (
+                          max by (workspace, pipeline_id) (
+                              (
+                                  (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="events"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_flow_last_progress_timestamp_seconds)
+                                          )
+                                        )
+                                      and on (job, instance, workspace, pipeline_id, flow)
+                                        lakeflow_flow_status{status="running"} == 1
+                                    and on (job, instance, workspace, pipeline_id)
+                                      lakeflow_pipeline_active_updates{state="running"} > 0
+                                  )
+                                and on (job, instance, workspace, pipeline_id, flow)
+                                  {__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        > on (workspace, pipeline_id)
                           max by (workspace, pipeline_id) (
                               (lakeflow_pipeline_threshold{name="silence_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
-                        or on (workspace, pipeline_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                            +
+                              max by (workspace, pipeline_id) (
+                                  (
+                                      (
+                                            (
+                                              (
+                                                  lakeflow:complete{feed="events"}
+                                                - on (job, instance, workspace) group_right ()
+                                                  (lakeflow_flow_last_progress_timestamp_seconds)
+                                              )
+                                            )
+                                          and on (job, instance, workspace, pipeline_id, flow)
+                                            lakeflow_flow_status{status="running"} == 1
+                                        and on (job, instance, workspace, pipeline_id)
+                                          lakeflow_pipeline_active_updates{state="running"} > 0
+                                      )
+                                    and on (job, instance, workspace, pipeline_id, flow)
+                                      {__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                          )
+                        unless on (workspace, pipeline_id)
+                          (
+                            max by (workspace, pipeline_id) (
+                                (lakeflow_pipeline_threshold{name="silence_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
                           )
                       )
                   )
@@ -555,62 +735,106 @@ groups:
                   (
                     (
                         (
-                            min by (workspace, pipeline_id) (
-                                (
-                                  (
-                                      lakeflow:complete{feed="events"}
-                                    - on (job, instance, workspace) group_right ()
-                                      (lakeflow_pipeline_last_event_timestamp_seconds)
-                                  )
-                                )
-                              unless on (job, instance, workspace)
-                                lakeflow:behind{feed="events"}
-                            )
-                          > on (workspace, pipeline_id)
                             (
+                                min by (workspace, pipeline_id) (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="events"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_pipeline_last_event_timestamp_seconds)
+                                      )
+                                    )
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="events"}
+                                )
+                              > on (workspace, pipeline_id)
                                 max by (workspace, pipeline_id) (
                                     (lakeflow_pipeline_threshold{name="silence_seconds"})
                                   unless on (job, instance, workspace)
                                     lakeflow:behind{feed="events"}
                                 )
-                              or on (workspace, pipeline_id)
+                            )
+                          or
+                            (
                                 (
-                                    0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                                  +
+                                    min by (workspace, pipeline_id) (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="events"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_pipeline_last_event_timestamp_seconds)
+                                          )
+                                        )
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="events"}
+                                    )
+                                  >
                                     scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                                )
+                              unless on (workspace, pipeline_id)
+                                (
+                                  max by (workspace, pipeline_id) (
+                                      (lakeflow_pipeline_threshold{name="silence_seconds"})
+                                    unless on (job, instance, workspace)
+                                      lakeflow:behind{feed="events"}
+                                  )
                                 )
                             )
                         )
                       and on (workspace, pipeline_id)
                         (
                           (
-                              max by (workspace, pipeline_id) (
-                                  (
-                                    (
-                                        lakeflow:complete{feed="events"}
-                                      - on (job, instance, workspace) group_right ()
-                                        (
-                                            lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
-                                          and
-                                            lakeflow_pipeline_active_updates > 0
-                                        )
-                                    )
-                                  )
-                                unless on (job, instance, workspace)
-                                  lakeflow:behind{feed="events"}
-                              )
-                            > on (workspace, pipeline_id)
                               (
+                                  max by (workspace, pipeline_id) (
+                                      (
+                                        (
+                                            lakeflow:complete{feed="events"}
+                                          - on (job, instance, workspace) group_right ()
+                                            (
+                                                lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
+                                              and
+                                                lakeflow_pipeline_active_updates > 0
+                                            )
+                                        )
+                                      )
+                                    unless on (job, instance, workspace)
+                                      lakeflow:behind{feed="events"}
+                                  )
+                                > on (workspace, pipeline_id)
                                   max by (workspace, pipeline_id) (
                                       (lakeflow_pipeline_threshold{name="silence_seconds"})
                                     unless on (job, instance, workspace)
                                       lakeflow:behind{feed="events"}
                                   )
-                                or on (workspace, pipeline_id)
+                              )
+                            or
+                              (
                                   (
-                                      0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                                    +
+                                      max by (workspace, pipeline_id) (
+                                          (
+                                            (
+                                                lakeflow:complete{feed="events"}
+                                              - on (job, instance, workspace) group_right ()
+                                                (
+                                                    lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
+                                                  and
+                                                    lakeflow_pipeline_active_updates > 0
+                                                )
+                                            )
+                                          )
+                                        unless on (job, instance, workspace)
+                                          lakeflow:behind{feed="events"}
+                                      )
+                                    >
                                       scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                                  )
+                                unless on (workspace, pipeline_id)
+                                  (
+                                    max by (workspace, pipeline_id) (
+                                        (lakeflow_pipeline_threshold{name="silence_seconds"})
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="events"}
+                                    )
                                   )
                               )
                           )
@@ -639,7 +863,7 @@ groups:
       feed: events
     annotations:
       summary: One flow has a backlog and makes no progress, while its pipeline goes on.
-      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} has stalled{{ with printf `bottomk(1, lakeflow_flow_last_progress_timestamp_seconds{workspace=%[1]q,pipeline_id=%[2]q} and on (job, instance, workspace, pipeline_id, flow) lakeflow_flow_status{status="running"} == 1 and on (job, instance, workspace, pipeline_id, flow) {__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0)` $labels.workspace $labels.pipeline_id | query }} in flow {{ first . | label "flow" }}{{ end }}{{ if ge $value 0.0 }} (for {{ $value | humanizeDuration }}){{ end }}.
+      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} has stalled{{ with printf `bottomk(1, lakeflow_flow_last_progress_timestamp_seconds{workspace=%[1]q,pipeline_id=%[2]q} and on (job, instance, workspace, pipeline_id, flow) lakeflow_flow_status{workspace=%[1]q,pipeline_id=%[2]q,status="running"} == 1 and on (job, instance, workspace, pipeline_id, flow) {workspace=%[1]q,pipeline_id=%[2]q,__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0)` $labels.workspace $labels.pipeline_id | query }} in flow {{ first . | label "flow" }}{{ end }}{{ if ge $value 0.0 }} (for {{ $value | humanizeDuration }}){{ end }}.
       name: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }}'
       link: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "url" }}{{ end }}'
       action: 'Look at the flow''s current batch in the Spark UI: it may be very large, or blocked on its source.'
@@ -649,31 +873,53 @@ groups:
         (
             (
               (
-                  max by (workspace, pipeline_id) (
-                      (
-                        (
-                              (lakeflow_flow_backlog_bytes)
-                            and on (job, instance, workspace, pipeline_id, flow)
-                              lakeflow_flow_status{status="running"} == 1
-                          and on (job, instance, workspace, pipeline_id)
-                            lakeflow_pipeline_active_updates{state="running"} > 0
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="events"}
-                  )
-                > on (workspace, pipeline_id)
                   (
+                      max by (workspace, pipeline_id) (
+                          (
+                            (
+                                  (lakeflow_flow_backlog_bytes)
+                                and on (job, instance, workspace, pipeline_id, flow)
+                                  lakeflow_flow_status{status="running"} == 1
+                              and on (job, instance, workspace, pipeline_id)
+                                lakeflow_pipeline_active_updates{state="running"} > 0
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="events"}
+                      )
+                    > on (workspace, pipeline_id)
                       max by (workspace, pipeline_id) (
                           (lakeflow_pipeline_threshold{name="backlog_bytes"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
-                    or on (workspace, pipeline_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                        +
+                          max by (workspace, pipeline_id) (
+                              (
+                                (
+                                      (lakeflow_flow_backlog_bytes)
+                                    and on (job, instance, workspace, pipeline_id, flow)
+                                      lakeflow_flow_status{status="running"} == 1
+                                  and on (job, instance, workspace, pipeline_id)
+                                    lakeflow_pipeline_active_updates{state="running"} > 0
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="backlog_bytes"}))
+                      )
+                    unless on (workspace, pipeline_id)
+                      (
+                        max by (workspace, pipeline_id) (
+                            (lakeflow_pipeline_threshold{name="backlog_bytes"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="events"}
+                        )
                       )
                   )
               )
@@ -709,45 +955,81 @@ groups:
         (
             (
               (
-                  max by (workspace, pipeline_id) (
-                      (
-                        (
-                              (
-                                      delta(lakeflow_flow_backlog_bytes[1h])
-                                    and
-                                        avg_over_time(lakeflow_flow_backlog_bytes[15m])
-                                      >
-                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                  and
-                                      avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                    >
-                                      avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                and
-                                    avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                  >
-                                    avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
-                              )
-                            and on (job, instance, workspace, pipeline_id, flow)
-                              lakeflow_flow_status{status="running"} == 1
-                          and on (job, instance, workspace, pipeline_id)
-                            lakeflow_pipeline_active_updates{state="running"} > 0
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="events"}
-                  )
-                > on (workspace, pipeline_id)
                   (
+                      max by (workspace, pipeline_id) (
+                          (
+                            (
+                                  (
+                                          delta(lakeflow_flow_backlog_bytes[1h])
+                                        and
+                                            avg_over_time(lakeflow_flow_backlog_bytes[15m])
+                                          >
+                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                      and
+                                          avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                        >
+                                          avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                    and
+                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                      >
+                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                  )
+                                and on (job, instance, workspace, pipeline_id, flow)
+                                  lakeflow_flow_status{status="running"} == 1
+                              and on (job, instance, workspace, pipeline_id)
+                                lakeflow_pipeline_active_updates{state="running"} > 0
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="events"}
+                      )
+                    > on (workspace, pipeline_id)
                       max by (workspace, pipeline_id) (
                           (lakeflow_pipeline_threshold{name="backlog_growth_bytes"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
-                    or on (workspace, pipeline_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                        +
+                          max by (workspace, pipeline_id) (
+                              (
+                                (
+                                      (
+                                              delta(lakeflow_flow_backlog_bytes[1h])
+                                            and
+                                                avg_over_time(lakeflow_flow_backlog_bytes[15m])
+                                              >
+                                                avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                          and
+                                              avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                            >
+                                              avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                        and
+                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                          >
+                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                      )
+                                    and on (job, instance, workspace, pipeline_id, flow)
+                                      lakeflow_flow_status{status="running"} == 1
+                                  and on (job, instance, workspace, pipeline_id)
+                                    lakeflow_pipeline_active_updates{state="running"} > 0
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="backlog_growth_bytes"}))
+                      )
+                    unless on (workspace, pipeline_id)
+                      (
+                        max by (workspace, pipeline_id) (
+                            (lakeflow_pipeline_threshold{name="backlog_growth_bytes"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="events"}
+                        )
                       )
                   )
               )
@@ -783,31 +1065,53 @@ groups:
         (
             (
               (
-                  max by (workspace, pipeline_id) (
-                      (
-                        (
-                              (lakeflow_flow_latency_seconds)
-                            and on (job, instance, workspace, pipeline_id, flow)
-                              lakeflow_flow_status{status="running"} == 1
-                          and on (job, instance, workspace, pipeline_id)
-                            lakeflow_pipeline_active_updates{state="running"} > 0
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="events"}
-                  )
-                > on (workspace, pipeline_id)
                   (
+                      max by (workspace, pipeline_id) (
+                          (
+                            (
+                                  (lakeflow_flow_latency_seconds)
+                                and on (job, instance, workspace, pipeline_id, flow)
+                                  lakeflow_flow_status{status="running"} == 1
+                              and on (job, instance, workspace, pipeline_id)
+                                lakeflow_pipeline_active_updates{state="running"} > 0
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="events"}
+                      )
+                    > on (workspace, pipeline_id)
                       max by (workspace, pipeline_id) (
                           (lakeflow_pipeline_threshold{name="latency_seconds"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
-                    or on (workspace, pipeline_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                        +
+                          max by (workspace, pipeline_id) (
+                              (
+                                (
+                                      (lakeflow_flow_latency_seconds)
+                                    and on (job, instance, workspace, pipeline_id, flow)
+                                      lakeflow_flow_status{status="running"} == 1
+                                  and on (job, instance, workspace, pipeline_id)
+                                    lakeflow_pipeline_active_updates{state="running"} > 0
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="latency_seconds"}))
+                      )
+                    unless on (workspace, pipeline_id)
+                      (
+                        max by (workspace, pipeline_id) (
+                            (lakeflow_pipeline_threshold{name="latency_seconds"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="events"}
+                        )
                       )
                   )
               )
@@ -844,35 +1148,61 @@ groups:
             (
               (
                     (
-                        min by (workspace, pipeline_id) (
-                            (
-                                (
-                                      (
-                                        sum by (job, instance, workspace, pipeline_id, flow) (increase(lakeflow_flow_output_rows_total[1h]))
-                                      )
-                                    and on (job, instance, workspace, pipeline_id, flow)
-                                      lakeflow_flow_status{status="running"} == 1
-                                  and on (job, instance, workspace, pipeline_id)
-                                    lakeflow_pipeline_active_updates{state="running"} > 0
-                                )
-                              and on (job, instance, workspace, pipeline_id, flow)
-                                lakeflow_flow_output_rows_total offset 1h
-                            )
-                          unless on (job, instance, workspace)
-                            lakeflow:behind{feed="events"}
-                        )
-                      < on (workspace, pipeline_id)
                         (
+                            min by (workspace, pipeline_id) (
+                                (
+                                    (
+                                          (
+                                            sum by (job, instance, workspace, pipeline_id, flow) (increase(lakeflow_flow_output_rows_total[1h]))
+                                          )
+                                        and on (job, instance, workspace, pipeline_id, flow)
+                                          lakeflow_flow_status{status="running"} == 1
+                                      and on (job, instance, workspace, pipeline_id)
+                                        lakeflow_pipeline_active_updates{state="running"} > 0
+                                    )
+                                  and on (job, instance, workspace, pipeline_id, flow)
+                                    lakeflow_flow_output_rows_total offset 1h
+                                )
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
+                          < on (workspace, pipeline_id)
                             max by (workspace, pipeline_id) (
                                 (lakeflow_pipeline_threshold{name="min_rows_per_hour"})
                               unless on (job, instance, workspace)
                                 lakeflow:behind{feed="events"}
                             )
-                          or on (workspace, pipeline_id)
+                        )
+                      or
+                        (
                             (
-                                0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                              +
+                                min by (workspace, pipeline_id) (
+                                    (
+                                        (
+                                              (
+                                                sum by (job, instance, workspace, pipeline_id, flow) (increase(lakeflow_flow_output_rows_total[1h]))
+                                              )
+                                            and on (job, instance, workspace, pipeline_id, flow)
+                                              lakeflow_flow_status{status="running"} == 1
+                                          and on (job, instance, workspace, pipeline_id)
+                                            lakeflow_pipeline_active_updates{state="running"} > 0
+                                        )
+                                      and on (job, instance, workspace, pipeline_id, flow)
+                                        lakeflow_flow_output_rows_total offset 1h
+                                    )
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="events"}
+                                )
+                              <
                                 scalar(max(lakeflow:threshold{name="min_rows_per_hour"}))
+                            )
+                          unless on (workspace, pipeline_id)
+                            (
+                              max by (workspace, pipeline_id) (
+                                  (lakeflow_pipeline_threshold{name="min_rows_per_hour"})
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
                             )
                         )
                     )
@@ -930,27 +1260,45 @@ groups:
         (
             (
               (
-                  max by (workspace, pipeline_id) (
-                      (
-                        sum by (job, instance, workspace, pipeline_id, flow) (
-                          increase(lakeflow_flow_dropped_records_total[1h])
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="events"}
-                  )
-                > on (workspace, pipeline_id)
                   (
+                      max by (workspace, pipeline_id) (
+                          (
+                            sum by (job, instance, workspace, pipeline_id, flow) (
+                              increase(lakeflow_flow_dropped_records_total[1h])
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="events"}
+                      )
+                    > on (workspace, pipeline_id)
                       max by (workspace, pipeline_id) (
                           (lakeflow_pipeline_threshold{name="dropped_rows_per_hour"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
-                    or on (workspace, pipeline_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                        +
+                          max by (workspace, pipeline_id) (
+                              (
+                                sum by (job, instance, workspace, pipeline_id, flow) (
+                                  increase(lakeflow_flow_dropped_records_total[1h])
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="dropped_rows_per_hour"}))
+                      )
+                    unless on (workspace, pipeline_id)
+                      (
+                        max by (workspace, pipeline_id) (
+                            (lakeflow_pipeline_threshold{name="dropped_rows_per_hour"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="events"}
+                        )
                       )
                   )
               )
@@ -984,59 +1332,109 @@ groups:
         (
             (
               (
-                  max by (workspace, pipeline_id) (
-                      (
-                          (
-                              (
-                                  sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
-                                    lakeflow_expectation_last_update_records{outcome="failed"}
-                                  )
-                                /
-                                  (
-                                      sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
-                                        lakeflow_expectation_last_update_records
-                                      )
-                                    >
-                                      0
-                                  )
-                              )
-                            unless on (workspace, pipeline_id)
-                              lakeflow_pipeline_info{continuous="true"} == 1
-                          )
-                        or
-                          (
-                              (
-                                  sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
-                                    increase(lakeflow_expectation_records_total{outcome="failed"}[1h])
-                                  )
-                                /
-                                  (
-                                      sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
-                                        increase(lakeflow_expectation_records_total[1h])
-                                      )
-                                    >
-                                      0
-                                  )
-                              )
-                            and on (workspace, pipeline_id)
-                              lakeflow_pipeline_info{continuous="true"} == 1
-                          )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="events"}
-                  )
-                > on (workspace, pipeline_id)
                   (
+                      max by (workspace, pipeline_id) (
+                          (
+                              (
+                                  (
+                                      sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                        lakeflow_expectation_last_update_records{outcome="failed"}
+                                      )
+                                    /
+                                      (
+                                          sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                            lakeflow_expectation_last_update_records
+                                          )
+                                        >
+                                          0
+                                      )
+                                  )
+                                unless on (workspace, pipeline_id)
+                                  lakeflow_pipeline_info{continuous="true"} == 1
+                              )
+                            or
+                              (
+                                  (
+                                      sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                        increase(lakeflow_expectation_records_total{outcome="failed"}[1h])
+                                      )
+                                    /
+                                      (
+                                          sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                            increase(lakeflow_expectation_records_total[1h])
+                                          )
+                                        >
+                                          0
+                                      )
+                                  )
+                                and on (workspace, pipeline_id)
+                                  lakeflow_pipeline_info{continuous="true"} == 1
+                              )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="events"}
+                      )
+                    > on (workspace, pipeline_id)
                       max by (workspace, pipeline_id) (
                           (lakeflow_pipeline_threshold{name="expectation_failure_ratio"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
-                    or on (workspace, pipeline_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                        +
+                          max by (workspace, pipeline_id) (
+                              (
+                                  (
+                                      (
+                                          sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                            lakeflow_expectation_last_update_records{outcome="failed"}
+                                          )
+                                        /
+                                          (
+                                              sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                                lakeflow_expectation_last_update_records
+                                              )
+                                            >
+                                              0
+                                          )
+                                      )
+                                    unless on (workspace, pipeline_id)
+                                      lakeflow_pipeline_info{continuous="true"} == 1
+                                  )
+                                or
+                                  (
+                                      (
+                                          sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                            increase(lakeflow_expectation_records_total{outcome="failed"}[1h])
+                                          )
+                                        /
+                                          (
+                                              sum by (job, instance, workspace, pipeline_id, dataset, expectation) (
+                                                increase(lakeflow_expectation_records_total[1h])
+                                              )
+                                            >
+                                              0
+                                          )
+                                      )
+                                    and on (workspace, pipeline_id)
+                                      lakeflow_pipeline_info{continuous="true"} == 1
+                                  )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="expectation_failure_ratio"}))
+                      )
+                    unless on (workspace, pipeline_id)
+                      (
+                        max by (workspace, pipeline_id) (
+                            (lakeflow_pipeline_threshold{name="expectation_failure_ratio"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="events"}
+                        )
                       )
                   )
               )
@@ -1061,7 +1459,7 @@ groups:
       severity: warning
     annotations:
       summary: 'Many records fail an expectation: in the last update, or for a continuous pipeline in the last hour.'
-      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} has bad records{{ with printf `topk(1, (((sum by (job, instance, workspace, pipeline_id, dataset, expectation) (lakeflow_expectation_last_update_records{outcome="failed"}) / (sum by (job, instance, workspace, pipeline_id, dataset, expectation) (lakeflow_expectation_last_update_records) > 0)) unless on (workspace, pipeline_id) lakeflow_pipeline_info{continuous="true"} == 1) or ((sum by (job, instance, workspace, pipeline_id, dataset, expectation) (increase(lakeflow_expectation_records_total{outcome="failed"}[1h])) / (sum by (job, instance, workspace, pipeline_id, dataset, expectation) (increase(lakeflow_expectation_records_total[1h])) > 0)) and on (workspace, pipeline_id) lakeflow_pipeline_info{continuous="true"} == 1)) and on (workspace, pipeline_id) lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q})` $labels.workspace $labels.pipeline_id | query }} for {{ first . | label "expectation" }} on {{ first . | label "dataset" }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | humanizePercentage }}){{ end }}.
+      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} has bad records{{ with printf `topk(1, ((sum by (job, instance, workspace, pipeline_id, dataset, expectation) (lakeflow_expectation_last_update_records{workspace=%[1]q,pipeline_id=%[2]q,outcome="failed"}) / (sum by (job, instance, workspace, pipeline_id, dataset, expectation) (lakeflow_expectation_last_update_records{workspace=%[1]q,pipeline_id=%[2]q}) > 0)) unless on (workspace, pipeline_id) lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q,continuous="true"} == 1) or ((sum by (job, instance, workspace, pipeline_id, dataset, expectation) (increase(lakeflow_expectation_records_total{workspace=%[1]q,pipeline_id=%[2]q,outcome="failed"}[1h])) / (sum by (job, instance, workspace, pipeline_id, dataset, expectation) (increase(lakeflow_expectation_records_total{workspace=%[1]q,pipeline_id=%[2]q}[1h])) > 0)) and on (workspace, pipeline_id) lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q,continuous="true"} == 1))` $labels.workspace $labels.pipeline_id | query }} for {{ first . | label "expectation" }} on {{ first . | label "dataset" }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | humanizePercentage }}){{ end }}.
       name: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }}'
       link: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "url" }}{{ end }}'
       action: The Data quality dashboard shows when it began, and whether those records are kept or dropped.
@@ -1072,23 +1470,37 @@ groups:
             (
               (
                   (
-                      max by (workspace, pipeline_id) (
-                          (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="events"}
-                      )
-                    >= on (workspace, pipeline_id)
                       (
+                          max by (workspace, pipeline_id) (
+                              (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="events"}
+                          )
+                        >= on (workspace, pipeline_id)
                           max by (workspace, pipeline_id) (
                               (lakeflow_pipeline_threshold{name="error_spike_count"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
-                        or on (workspace, pipeline_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, pipeline_id) (lakeflow:object{pipeline_id!=""})
-                            +
+                              max by (workspace, pipeline_id) (
+                                  (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="events"}
+                              )
+                            >=
                               scalar(max(lakeflow:threshold{name="error_spike_count"}))
+                          )
+                        unless on (workspace, pipeline_id)
+                          (
+                            max by (workspace, pipeline_id) (
+                                (lakeflow_pipeline_threshold{name="error_spike_count"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="events"}
+                            )
                           )
                       )
                   )
@@ -1271,23 +1683,37 @@ groups:
         (
             (
               (
-                  max by (workspace, job_id) (
-                      (lakeflow_job_consecutive_failures > 0)
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="runs"}
-                  )
-                >= on (workspace, job_id)
                   (
+                      max by (workspace, job_id) (
+                          (lakeflow_job_consecutive_failures > 0)
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="runs"}
+                      )
+                    >= on (workspace, job_id)
                       max by (workspace, job_id) (
                           (lakeflow_job_threshold{name="consecutive_failures"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="runs"}
                       )
-                    or on (workspace, job_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                        +
+                          max by (workspace, job_id) (
+                              (lakeflow_job_consecutive_failures > 0)
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        >=
                           scalar(max(lakeflow:threshold{name="consecutive_failures"}))
+                      )
+                    unless on (workspace, job_id)
+                      (
+                        max by (workspace, job_id) (
+                            (lakeflow_job_threshold{name="consecutive_failures"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="runs"}
+                        )
                       )
                   )
               )
@@ -1347,7 +1773,7 @@ groups:
       severity: warning
     annotations:
       summary: A job's last run succeeded, but some of its tasks failed.
-      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} succeeded with failures{{ with printf `lakeflow_task_last_run_result{result=~"failed|timed_out"} == 1 and on (workspace, job_id) lakeflow_job_info{workspace=%[1]q,job_id=%[2]q}` $labels.workspace $labels.job_id | query }} in task {{ first . | label "task_key" }}{{ end }}.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} succeeded with failures{{ with printf `lakeflow_task_last_run_result{workspace=%[1]q,job_id=%[2]q,result=~"failed|timed_out"} == 1` $labels.workspace $labels.job_id | query }} in task {{ first . | label "task_key" }}{{ end }}.
       name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
       link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
       action: Only a job's last tasks decide its result, so a clean-up task can hide a failure. Check that the failed task's output is not needed.
@@ -1357,35 +1783,61 @@ groups:
         (
             (
               (
-                  max by (workspace, job_id) (
-                      (
-                        (
-                            (
-                              (
-                                  lakeflow:complete{feed="runs"}
-                                - on (job, instance, workspace) group_right ()
-                                  (lakeflow_job_next_run_due_timestamp_seconds)
-                              )
-                            )
-                          and on (job, instance, workspace, job_id, job_name)
-                            lakeflow_job_info{paused="false",trigger=~"schedule|periodic"} == 1
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="runs"}
-                  )
-                > on (workspace, job_id)
                   (
+                      max by (workspace, job_id) (
+                          (
+                            (
+                                (
+                                  (
+                                      lakeflow:complete{feed="runs"}
+                                    - on (job, instance, workspace) group_right ()
+                                      (lakeflow_job_next_run_due_timestamp_seconds)
+                                  )
+                                )
+                              and on (job, instance, workspace, job_id, job_name)
+                                lakeflow_job_info{paused="false",trigger=~"schedule|periodic"} == 1
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="runs"}
+                      )
+                    > on (workspace, job_id)
                       max by (workspace, job_id) (
                           (lakeflow_job_threshold{name="schedule_grace_seconds"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="runs"}
                       )
-                    or on (workspace, job_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                        +
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="runs"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_job_next_run_due_timestamp_seconds)
+                                      )
+                                    )
+                                  and on (job, instance, workspace, job_id, job_name)
+                                    lakeflow_job_info{paused="false",trigger=~"schedule|periodic"} == 1
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="schedule_grace_seconds"}))
+                      )
+                    unless on (workspace, job_id)
+                      (
+                        max by (workspace, job_id) (
+                            (lakeflow_job_threshold{name="schedule_grace_seconds"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="runs"}
+                        )
                       )
                   )
               )
@@ -1421,35 +1873,61 @@ groups:
             (
               (
                   (
-                      max by (workspace, job_id) (
-                          (
-                            (
-                                (
-                                  (
-                                      lakeflow:complete{feed="runs"}
-                                    - on (job, instance, workspace) group_right ()
-                                      (lakeflow_job_success_due_timestamp_seconds)
-                                  )
-                                )
-                              and on (job, instance, workspace, job_id, job_name)
-                                lakeflow_job_info == 1
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="runs"}
-                      )
-                    > on (workspace, job_id)
                       (
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="runs"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_job_success_due_timestamp_seconds)
+                                      )
+                                    )
+                                  and on (job, instance, workspace, job_id, job_name)
+                                    lakeflow_job_info == 1
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        > on (workspace, job_id)
                           max by (workspace, job_id) (
                               (lakeflow_job_threshold{name="deadline_grace_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="runs"}
                           )
-                        or on (workspace, job_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                            +
+                              max by (workspace, job_id) (
+                                  (
+                                    (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="runs"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_job_success_due_timestamp_seconds)
+                                          )
+                                        )
+                                      and on (job, instance, workspace, job_id, job_name)
+                                        lakeflow_job_info == 1
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="deadline_grace_seconds"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="deadline_grace_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
                           )
                       )
                   )
@@ -1460,35 +1938,61 @@ groups:
                       (
                           (
                             (
-                                max by (workspace, job_id) (
-                                    (
-                                      (
-                                          (
-                                            (
-                                                lakeflow:complete{feed="runs"}
-                                              - on (job, instance, workspace) group_right ()
-                                                (lakeflow_job_success_due_timestamp_seconds)
-                                            )
-                                          )
-                                        and on (job, instance, workspace, job_id, job_name)
-                                          lakeflow_job_info == 1
-                                      )
-                                    )
-                                  unless on (job, instance, workspace)
-                                    lakeflow:behind{feed="runs"}
-                                )
-                              < on (workspace, job_id)
                                 (
+                                    max by (workspace, job_id) (
+                                        (
+                                          (
+                                              (
+                                                (
+                                                    lakeflow:complete{feed="runs"}
+                                                  - on (job, instance, workspace) group_right ()
+                                                    (lakeflow_job_success_due_timestamp_seconds)
+                                                )
+                                              )
+                                            and on (job, instance, workspace, job_id, job_name)
+                                              lakeflow_job_info == 1
+                                          )
+                                        )
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="runs"}
+                                    )
+                                  < on (workspace, job_id)
                                     max by (workspace, job_id) (
                                         (lakeflow_job_threshold{name="page_within_seconds"})
                                       unless on (job, instance, workspace)
                                         lakeflow:behind{feed="runs"}
                                     )
-                                  or on (workspace, job_id)
+                                )
+                              or
+                                (
                                     (
-                                        0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                                      +
+                                        max by (workspace, job_id) (
+                                            (
+                                              (
+                                                  (
+                                                    (
+                                                        lakeflow:complete{feed="runs"}
+                                                      - on (job, instance, workspace) group_right ()
+                                                        (lakeflow_job_success_due_timestamp_seconds)
+                                                    )
+                                                  )
+                                                and on (job, instance, workspace, job_id, job_name)
+                                                  lakeflow_job_info == 1
+                                              )
+                                            )
+                                          unless on (job, instance, workspace)
+                                            lakeflow:behind{feed="runs"}
+                                        )
+                                      <
                                         scalar(max(lakeflow:threshold{name="page_within_seconds"}))
+                                    )
+                                  unless on (workspace, job_id)
+                                    (
+                                      max by (workspace, job_id) (
+                                          (lakeflow_job_threshold{name="page_within_seconds"})
+                                        unless on (job, instance, workspace)
+                                          lakeflow:behind{feed="runs"}
+                                      )
                                     )
                                 )
                             )
@@ -1530,35 +2034,61 @@ groups:
             (
               (
                   (
-                      max by (workspace, job_id) (
-                          (
-                            (
-                                (
-                                  (
-                                      lakeflow:complete{feed="runs"}
-                                    - on (job, instance, workspace) group_right ()
-                                      (lakeflow_job_success_due_timestamp_seconds)
-                                  )
-                                )
-                              and on (job, instance, workspace, job_id, job_name)
-                                lakeflow_job_info == 1
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="runs"}
-                      )
-                    > on (workspace, job_id)
                       (
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    (
+                                      (
+                                          lakeflow:complete{feed="runs"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (lakeflow_job_success_due_timestamp_seconds)
+                                      )
+                                    )
+                                  and on (job, instance, workspace, job_id, job_name)
+                                    lakeflow_job_info == 1
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        > on (workspace, job_id)
                           max by (workspace, job_id) (
                               (lakeflow_job_threshold{name="deadline_grace_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="runs"}
                           )
-                        or on (workspace, job_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                            +
+                              max by (workspace, job_id) (
+                                  (
+                                    (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="runs"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (lakeflow_job_success_due_timestamp_seconds)
+                                          )
+                                        )
+                                      and on (job, instance, workspace, job_id, job_name)
+                                        lakeflow_job_info == 1
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="deadline_grace_seconds"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="deadline_grace_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
                           )
                       )
                   )
@@ -1648,33 +2178,57 @@ groups:
             (
               (
                   (
-                      max by (workspace, job_id) (
-                          (
-                            (
-                                lakeflow:complete{feed="runs"}
-                              - on (job, instance, workspace) group_right ()
-                                (
-                                    lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
-                                  and
-                                    lakeflow_job_active_runs > 0
-                                )
-                            )
-                          )
-                        unless on (job, instance, workspace)
-                          lakeflow:behind{feed="runs"}
-                      )
-                    > on (workspace, job_id)
                       (
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    lakeflow:complete{feed="runs"}
+                                  - on (job, instance, workspace) group_right ()
+                                    (
+                                        lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
+                                      and
+                                        lakeflow_job_active_runs > 0
+                                    )
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        > on (workspace, job_id)
                           max by (workspace, job_id) (
                               (lakeflow_job_threshold{name="slow_run_min_seconds"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="runs"}
                           )
-                        or on (workspace, job_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                            +
+                              max by (workspace, job_id) (
+                                  (
+                                    (
+                                        lakeflow:complete{feed="runs"}
+                                      - on (job, instance, workspace) group_right ()
+                                        (
+                                            lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
+                                          and
+                                            lakeflow_job_active_runs > 0
+                                        )
+                                    )
+                                  )
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="slow_run_min_seconds"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="slow_run_min_seconds"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
                           )
                       )
                   )
@@ -1682,40 +2236,72 @@ groups:
                   (
                     (
                         (
-                            max by (workspace, job_id) (
-                                (
-                                  (
-                                      lakeflow:complete{feed="runs"}
-                                    - on (job, instance, workspace) group_right ()
+                            (
+                                max by (workspace, job_id) (
+                                    (
                                       (
-                                          lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
-                                        and
-                                          lakeflow_job_active_runs > 0
+                                          lakeflow:complete{feed="runs"}
+                                        - on (job, instance, workspace) group_right ()
+                                          (
+                                              lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
+                                            and
+                                              lakeflow_job_active_runs > 0
+                                          )
                                       )
-                                  )
+                                    )
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="runs"}
                                 )
-                              unless on (job, instance, workspace)
-                                lakeflow:behind{feed="runs"}
+                              / on (workspace, job_id)
+                                max by (workspace, job_id) (
+                                    (lakeflow_job_duration_baseline_seconds{stat="p95"})
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="runs"}
+                                )
                             )
-                          / on (workspace, job_id)
-                            max by (workspace, job_id) (
-                                (lakeflow_job_duration_baseline_seconds{stat="p95"})
-                              unless on (job, instance, workspace)
-                                lakeflow:behind{feed="runs"}
-                            )
-                        )
-                      > on (workspace, job_id)
-                        (
+                          > on (workspace, job_id)
                             max by (workspace, job_id) (
                                 (lakeflow_job_threshold{name="baseline_factor"})
                               unless on (job, instance, workspace)
                                 lakeflow:behind{feed="runs"}
                             )
-                          or on (workspace, job_id)
+                        )
+                      or
+                        (
                             (
-                                0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                              +
+                                (
+                                    max by (workspace, job_id) (
+                                        (
+                                          (
+                                              lakeflow:complete{feed="runs"}
+                                            - on (job, instance, workspace) group_right ()
+                                              (
+                                                  lakeflow_job_active_run_start_timestamp_seconds{state=~"pending|running|waiting|canceling"}
+                                                and
+                                                  lakeflow_job_active_runs > 0
+                                              )
+                                          )
+                                        )
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="runs"}
+                                    )
+                                  / on (workspace, job_id)
+                                    max by (workspace, job_id) (
+                                        (lakeflow_job_duration_baseline_seconds{stat="p95"})
+                                      unless on (job, instance, workspace)
+                                        lakeflow:behind{feed="runs"}
+                                    )
+                                )
+                              >
                                 scalar(max(lakeflow:threshold{name="baseline_factor"}))
+                            )
+                          unless on (workspace, job_id)
+                            (
+                              max by (workspace, job_id) (
+                                  (lakeflow_job_threshold{name="baseline_factor"})
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
                             )
                         )
                     )
@@ -1752,29 +2338,49 @@ groups:
         (
             (
               (
-                  max by (workspace, job_id) (
-                      (
-                        (
-                            lakeflow:complete{feed="runs"}
-                          - on (job, instance, workspace) group_right ()
-                            (lakeflow_job_active_run_start_timestamp_seconds{state=~"queued"} and lakeflow_job_active_runs > 0)
-                        )
-                      )
-                    unless on (job, instance, workspace)
-                      lakeflow:behind{feed="runs"}
-                  )
-                > on (workspace, job_id)
                   (
+                      max by (workspace, job_id) (
+                          (
+                            (
+                                lakeflow:complete{feed="runs"}
+                              - on (job, instance, workspace) group_right ()
+                                (lakeflow_job_active_run_start_timestamp_seconds{state=~"queued"} and lakeflow_job_active_runs > 0)
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="runs"}
+                      )
+                    > on (workspace, job_id)
                       max by (workspace, job_id) (
                           (lakeflow_job_threshold{name="queue_seconds"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="runs"}
                       )
-                    or on (workspace, job_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                        +
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    lakeflow:complete{feed="runs"}
+                                  - on (job, instance, workspace) group_right ()
+                                    (lakeflow_job_active_run_start_timestamp_seconds{state=~"queued"} and lakeflow_job_active_runs > 0)
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="queue_seconds"}))
+                      )
+                    unless on (workspace, job_id)
+                      (
+                        max by (workspace, job_id) (
+                            (lakeflow_job_threshold{name="queue_seconds"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="runs"}
+                        )
                       )
                   )
               )
@@ -1950,34 +2556,60 @@ groups:
             (
               (
                   (
-                      max by (workspace, job_id) (
-                        sum by (job, instance, workspace, job_id) (
-                          increase(lakeflow_job_runs_total{result=~"failed|timed_out"}[1d])
-                        )
-                      )
-                    /
                       (
                           max by (workspace, job_id) (
                             sum by (job, instance, workspace, job_id) (
-                              increase(lakeflow_job_runs_total{result!~"skipped|canceled"}[1d])
+                              increase(lakeflow_job_runs_total{result=~"failed|timed_out"}[1d])
                             )
                           )
-                        >=
-                          scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                        /
+                          (
+                              max by (workspace, job_id) (
+                                sum by (job, instance, workspace, job_id) (
+                                  increase(lakeflow_job_runs_total{result!~"skipped|canceled"}[1d])
+                                )
+                              )
+                            >=
+                              scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                          )
                       )
-                  )
-                > on (workspace, job_id)
-                  (
+                    > on (workspace, job_id)
                       max by (workspace, job_id) (
                           (lakeflow_job_threshold{name="failure_ratio"})
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="runs"}
                       )
-                    or on (workspace, job_id)
+                  )
+                or
+                  (
                       (
-                          0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                        +
+                          (
+                              max by (workspace, job_id) (
+                                sum by (job, instance, workspace, job_id) (
+                                  increase(lakeflow_job_runs_total{result=~"failed|timed_out"}[1d])
+                                )
+                              )
+                            /
+                              (
+                                  max by (workspace, job_id) (
+                                    sum by (job, instance, workspace, job_id) (
+                                      increase(lakeflow_job_runs_total{result!~"skipped|canceled"}[1d])
+                                    )
+                                  )
+                                >=
+                                  scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                              )
+                          )
+                        >
                           scalar(max(lakeflow:threshold{name="failure_ratio"}))
+                      )
+                    unless on (workspace, job_id)
+                      (
+                        max by (workspace, job_id) (
+                            (lakeflow_job_threshold{name="failure_ratio"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="runs"}
+                        )
                       )
                   )
               )
@@ -2014,49 +2646,91 @@ groups:
                   (
                       (
                           (
-                              max by (workspace, job_id) (
-                                sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
-                              )
-                            /
                               (
                                   max by (workspace, job_id) (
-                                    sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                    sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
                                   )
-                                >=
-                                  scalar(max(lakeflow:threshold{name="trend_min_runs"}))
-                              )
-                          )
-                        /
-                          (
-                              max by (workspace, job_id) (
-                                sum by (job, instance, workspace, job_id) (
-                                  increase(lakeflow_job_run_duration_seconds_sum[1w] offset 1w)
-                                )
+                                /
+                                  (
+                                      max by (workspace, job_id) (
+                                        sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                      )
+                                    >=
+                                      scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                  )
                               )
                             /
                               (
                                   max by (workspace, job_id) (
                                     sum by (job, instance, workspace, job_id) (
-                                      increase(lakeflow_job_run_duration_seconds_count[1w] offset 1w)
+                                      increase(lakeflow_job_run_duration_seconds_sum[1w] offset 1w)
                                     )
                                   )
-                                >=
-                                  scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                /
+                                  (
+                                      max by (workspace, job_id) (
+                                        sum by (job, instance, workspace, job_id) (
+                                          increase(lakeflow_job_run_duration_seconds_count[1w] offset 1w)
+                                        )
+                                      )
+                                    >=
+                                      scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                  )
                               )
                           )
-                      )
-                    > on (workspace, job_id)
-                      (
+                        > on (workspace, job_id)
                           max by (workspace, job_id) (
                               (lakeflow_job_threshold{name="weekly_slowdown_factor"})
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="runs"}
                           )
-                        or on (workspace, job_id)
+                      )
+                    or
+                      (
                           (
-                              0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                            +
+                              (
+                                  (
+                                      max by (workspace, job_id) (
+                                        sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
+                                      )
+                                    /
+                                      (
+                                          max by (workspace, job_id) (
+                                            sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                          )
+                                        >=
+                                          scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                      )
+                                  )
+                                /
+                                  (
+                                      max by (workspace, job_id) (
+                                        sum by (job, instance, workspace, job_id) (
+                                          increase(lakeflow_job_run_duration_seconds_sum[1w] offset 1w)
+                                        )
+                                      )
+                                    /
+                                      (
+                                          max by (workspace, job_id) (
+                                            sum by (job, instance, workspace, job_id) (
+                                              increase(lakeflow_job_run_duration_seconds_count[1w] offset 1w)
+                                            )
+                                          )
+                                        >=
+                                          scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                      )
+                                  )
+                              )
+                            >
                               scalar(max(lakeflow:threshold{name="weekly_slowdown_factor"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="weekly_slowdown_factor"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
                           )
                       )
                   )
@@ -2064,30 +2738,52 @@ groups:
                   (
                     (
                         (
-                            max by (workspace, job_id) (
-                              sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
-                            )
-                          /
                             (
                                 max by (workspace, job_id) (
-                                  sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                  sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
                                 )
-                              >=
-                                scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                              /
+                                (
+                                    max by (workspace, job_id) (
+                                      sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                    )
+                                  >=
+                                    scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                )
                             )
-                        )
-                      > on (workspace, job_id)
-                        (
+                          > on (workspace, job_id)
                             max by (workspace, job_id) (
                                 (lakeflow_job_threshold{name="slow_run_min_seconds"})
                               unless on (job, instance, workspace)
                                 lakeflow:behind{feed="runs"}
                             )
-                          or on (workspace, job_id)
+                        )
+                      or
+                        (
                             (
-                                0 * max by (workspace, job_id) (lakeflow:object{job_id!=""})
-                              +
+                                (
+                                    max by (workspace, job_id) (
+                                      sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_sum[1w]))
+                                    )
+                                  /
+                                    (
+                                        max by (workspace, job_id) (
+                                          sum by (job, instance, workspace, job_id) (increase(lakeflow_job_run_duration_seconds_count[1w]))
+                                        )
+                                      >=
+                                        scalar(max(lakeflow:threshold{name="trend_min_runs"}))
+                                    )
+                                )
+                              >
                                 scalar(max(lakeflow:threshold{name="slow_run_min_seconds"}))
+                            )
+                          unless on (workspace, job_id)
+                            (
+                              max by (workspace, job_id) (
+                                  (lakeflow_job_threshold{name="slow_run_min_seconds"})
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
                             )
                         )
                     )

@@ -11,6 +11,7 @@ TAGS = ("tag_team", "tag_env")
 RUNBOOK = "docs/runbook.md"
 REPLICA = "job, instance, workspace"
 COMPLETE = "lakeflow_exporter_feed_last_success_timestamp_seconds"
+_SELECTOR = re.compile(r"(?:(lakeflow_\w+)|(?=\{))(?:\{(.*?)\})?")
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,11 @@ class Kind:
         info = f"lakeflow_{self.name}_info{{{matchers}}} == 1"
         return f"(({expr}) and on ({REPLICA}, {self.name}_id, {self.name}_name) {info})"
 
-    def threshold(self, name: str) -> str:
-        own = self.worst(f'lakeflow_{self.name}_threshold{{name="{name}"}}')
-        return f"({own} or on ({self.key}) (0 * max by ({self.key}) ({self.objects()}) + {default(name)}))"
-
     def above(self, value: str, threshold: str, comparison: str = ">") -> str:
-        return f"({value} {comparison} on ({self.key}) {self.threshold(threshold)})"
+        """Against the object's own threshold if it has one, else against the default."""
+        own = self.worst(f'lakeflow_{self.name}_threshold{{name="{threshold}"}}')
+        by_default = self.without(f"({value} {comparison} {default(threshold)})", own)
+        return f"(({value} {comparison} on ({self.key}) {own}) or {by_default})"
 
     def both(self, first: str, *others: str) -> str:
         return "(" + f" and on ({self.key}) ".join([first, *(f"({other})" for other in others)]) + ")"
@@ -106,8 +106,9 @@ class Kind:
         return "(" + f" unless on ({self.key}) ".join([expr, *(f"({other})" for other in others)]) + ")"
 
     def lookup(self, query: str, text: str, otherwise: str = "") -> str:
-        """A template that looks a series up as the alert is sent. `{}` in the query stands for the object's labels."""
-        query = query.replace("{}", f"{{workspace=%[1]q,{self.name}_id=%[2]q}}")
+        """A template that looks this object's series up as the alert is sent. `<label>` in the text is filled in."""
+        own = f"workspace=%[1]q,{self.name}_id=%[2]q"
+        query = _SELECTOR.sub(lambda m: f"{m[1] or ''}{{{own}{',' + m[2] if m[2] else ''}}}", query)
         text = re.sub(r"<(\w+)>", r'{{ first . | label "\1" }}', text)
         fallback = f"{{{{ else }}}}{otherwise}" if otherwise else ""
         return f"{{{{ with printf `{query}` $labels.workspace $labels.{self.name}_id | query }}}}{text}{fallback}{{{{ end }}}}"
@@ -133,7 +134,7 @@ class Kind:
         # While nothing is known of the object, as during a restart, an alert that fires goes on firing.
         held = f"-max without (alertname, alertstate, severity, feed) ({firing(name)})"
         held = self.both(self.without(held, known), f"last_over_time({known}[1h])")
-        info = f"lakeflow_{self.name}_info{{}} == 1"
+        info = f"lakeflow_{self.name}_info == 1"
         title = self.lookup(info, f"<{self.name}_name>", otherwise=f"{{{{ $labels.{self.name}_id }}}}")
         figure = f"{{{{ if ge $value 0.0 }}}} ({figure}){{{{ end }}}}" if figure else ""
         return Alert(

@@ -4,7 +4,7 @@ from typing import Any
 
 from generators.alerting import JOB, REPLICA, Rule, default, firing
 
-_FAILURE = "lakeflow_job_last_failure_info{} == 1"
+_FAILURE = "lakeflow_job_last_failure_info == 1"
 _ABOUT_THE_FAILURE: dict[str, Any] = {
     "needs_fresh_data": False,
     "annotations": {
@@ -103,10 +103,7 @@ ALERTS = [
         JOB.worst('lakeflow_job_last_run_result{result="succeeded_with_failures"} == 1'),
         summary="A job's last run succeeded, but some of its tasks failed.",
         says="succeeded with failures"
-        + JOB.lookup(
-            'lakeflow_task_last_run_result{result=~"failed|timed_out"} == 1 and on (workspace, job_id) lakeflow_job_info{}',
-            " in task <task_key>",
-        ),
+        + JOB.lookup('lakeflow_task_last_run_result{result=~"failed|timed_out"} == 1', " in task <task_key>"),
         action="Only a job's last tasks decide its result, so a clean-up task can hide a failure. Check that the "
         "failed task's output is not needed.",
         needs_fresh_data=False,
@@ -148,7 +145,7 @@ ALERTS = [
         "warning",
         JOB.above(_active_for("queued"), "queue_seconds"),
         summary="A run has been queued for long.",
-        says="has a run in the queue" + JOB.lookup("lakeflow_job_queued_runs{} > 0", " with the reason <reason>"),
+        says="has a run in the queue" + JOB.lookup("lakeflow_job_queued_runs > 0", " with the reason <reason>"),
         figure=_ELAPSED,
         action="An earlier run of the job may be stuck, or the workspace may be at its limit of active runs.",
     ),

@@ -41,6 +41,7 @@ RESULT_COLOURS = {
     "disabled": "dark-blue",
     "unknown": "#c0c0c0",
 }
+_NEVER = {"type": "range", "options": {"from": 1e18, "to": None, "result": {"text": "Never"}}}  # for +Inf
 _OWN_PAGE = (
     "/d/lakeflow-{kind}?var-workspace={workspace}&var-{kind}_id={id}&${{__url_time_range}}&${{datasource:queryparam}}"
 )
@@ -52,13 +53,14 @@ def gauge(selector: str, by: str) -> str:
 
 
 def total(expr: str, by: str = "") -> str:
-    """Summed within each replica, then the larger of them."""
-    return f"max by ({by}) (sum by ({', '.join(filter(None, ['job, instance', by]))}) ({expr}))"
+    """Summed within each replica; then the larger of a workspace's replicas; then summed over workspaces."""
+    labels = ", ".join(dict.fromkeys(filter(None, ["workspace", *by.split(", ")])))
+    return f"sum by ({by}) (max by ({labels}) (sum by (job, instance, {labels}) ({expr})))"
 
 
 def top(expr: str, over_range: str) -> str:
     """The same few series throughout a graph. Plain topk would pick anew at each step."""
-    return f"({expr}) and topk({TOP}, {over_range})"
+    return f"({expr}) and topk({TOP}, {over_range} > 0)"
 
 
 def top_gauge(selector: str, by: str) -> str:
@@ -187,7 +189,9 @@ def listing(title: str, description: str, expr: str, columns: Mapping[str, str],
     panel.with_transformation(model.DataTransformerConfig("organize", options={"indexByName": order}))
     panel.override_by_regexp(f"/^(?!({'|'.join(columns)})$)/", hidden).no_value("-")
     for label, heading in columns.items():
-        properties = _set(displayName=heading) + (_set(custom_width=95) if label == "Value" else _set(unit="string"))
+        properties = _set(displayName=heading) + (
+            _set(custom_width=115, mappings=[_NEVER]) if label == "Value" else _set(unit="string")
+        )
         if label in ("job_name", "pipeline_name"):
             properties += _set(links=[_drill_down(label.removesuffix("_name"), "__data.fields")])
         if label in ("termination_code", "error_class"):

@@ -4,7 +4,7 @@ from typing import Any
 
 from generators.alerting import PIPELINE, REPLICA, firing
 
-_FAILURE = "lakeflow_pipeline_last_failure_info{} == 1"
+_FAILURE = "lakeflow_pipeline_last_failure_info == 1"
 _ABOUT_THE_FAILURE: dict[str, Any] = {
     "needs_fresh_data": False,
     "annotations": {
@@ -109,7 +109,7 @@ ALERTS = [
         summary="One flow has a backlog and makes no progress, while its pipeline goes on.",
         says="has stalled"
         + _worst_flow(
-            f"bottomk(1, lakeflow_flow_last_progress_timestamp_seconds{{}} and on ({_FLOW}) {_RUNNING_FLOWS} and on ({_FLOW}) {_HAS_BACKLOG})"
+            f"bottomk(1, lakeflow_flow_last_progress_timestamp_seconds and on ({_FLOW}) {_RUNNING_FLOWS} and on ({_FLOW}) {_HAS_BACKLOG})"
         ),
         figure="for {{ $value | humanizeDuration }}",
         action="Look at the flow's current batch in the Spark UI: it may be very large, or blocked on its source.",
@@ -120,7 +120,7 @@ ALERTS = [
         PIPELINE.above(PIPELINE.worst(_while_running(_BACKLOG)), "backlog_bytes"),
         wait="15m",
         summary="A running flow has a large backlog.",
-        says="has a large backlog" + _worst_flow(f"topk(1, {_BACKLOG}{{}})"),
+        says="has a large backlog" + _worst_flow(f"topk(1, {_BACKLOG})"),
         figure="{{ $value | humanize }}B",
         action="The Streaming backlog dashboard shows which source it is, and whether it drains.",
     ),
@@ -130,7 +130,7 @@ ALERTS = [
         PIPELINE.above(PIPELINE.worst(_while_running(f"delta({_BACKLOG}[1h]) and {_RISING}")), "backlog_growth_bytes"),
         wait="5m",
         summary="A flow's backlog has grown in each quarter of the last hour.",
-        says="is falling behind" + _worst_flow(f"topk(1, delta({_BACKLOG}{{}}[1h]))"),
+        says="is falling behind" + _worst_flow(f"topk(1, delta({_BACKLOG}[1h]))"),
         figure="by {{ $value | humanize }}B in an hour",
         action="Data comes faster than the flow reads it. Raise the flow's limit per batch, or give it more compute.",
     ),
@@ -140,7 +140,7 @@ ALERTS = [
         PIPELINE.above(PIPELINE.worst(_while_running("lakeflow_flow_latency_seconds")), "latency_seconds"),
         wait="5m",
         summary="New data takes long to pass through a flow.",
-        says="is slow to pass on new data" + _worst_flow("topk(1, lakeflow_flow_latency_seconds{})"),
+        says="is slow to pass on new data" + _worst_flow("topk(1, lakeflow_flow_latency_seconds)"),
         figure="{{ $value | humanizeDuration }}",
         action="If the flow also has a backlog, it needs more compute. If not, the data reaches its source late.",
     ),
@@ -161,7 +161,7 @@ ALERTS = [
             f"{_AT_WORK} > 3600",
         ),
         summary="A continuous flow wrote almost nothing in the last hour.",
-        says="writes too few rows" + _worst_flow("bottomk(1, increase(lakeflow_flow_output_rows_total{}[1h]))"),
+        says="writes too few rows" + _worst_flow("bottomk(1, increase(lakeflow_flow_output_rows_total[1h]))"),
         figure='{{ $value | printf "%.0f" }} in an hour',
         action="Check that the source still gets data. For a flow that is quiet by nature, set the threshold to 0.",
     ),
@@ -170,7 +170,7 @@ ALERTS = [
         "warning",
         PIPELINE.above(PIPELINE.worst(_increase("lakeflow_flow_dropped_records_total", "1h")), "dropped_rows_per_hour"),
         summary="A flow's expectations drop many rows.",
-        says="drops rows" + _worst_flow("topk(1, increase(lakeflow_flow_dropped_records_total{}[1h]))"),
+        says="drops rows" + _worst_flow("topk(1, increase(lakeflow_flow_dropped_records_total[1h]))"),
         figure='{{ $value | printf "%.0f" }} in an hour',
         action="The Data quality dashboard shows which expectation drops them. Look for a change in the source.",
         needs_fresh_data=False,
@@ -181,11 +181,7 @@ ALERTS = [
         PIPELINE.above(PIPELINE.worst(_EXPECTATIONS), "expectation_failure_ratio"),
         wait="5m",
         summary="Many records fail an expectation: in the last update, or for a continuous pipeline in the last hour.",
-        says="has bad records"
-        + PIPELINE.lookup(
-            f"topk(1, ({_EXPECTATIONS}) and on ({PIPELINE.key}) lakeflow_pipeline_info{{}})",
-            " for <expectation> on <dataset>",
-        ),
+        says="has bad records" + PIPELINE.lookup(f"topk(1, {_EXPECTATIONS})", " for <expectation> on <dataset>"),
         figure="{{ $value | humanizePercentage }}",
         action="The Data quality dashboard shows when it began, and whether those records are kept or dropped.",
         needs_fresh_data=False,
@@ -197,7 +193,7 @@ ALERTS = [
         PIPELINE.without(PIPELINE.above(_ERRORS, "error_spike_count", ">="), f"{_ERRORS} <= 3 * {_ERRORS_BEFORE} / 24"),
         summary="A pipeline logs far more errors than before.",
         says="logs many errors"
-        + PIPELINE.lookup("topk(1, increase(lakeflow_pipeline_errors_total{}[15m]))", ", mostly <error_class>"),
+        + PIPELINE.lookup("topk(1, increase(lakeflow_pipeline_errors_total[15m]))", ", mostly <error_class>"),
         figure='{{ $value | printf "%.0f" }} in 15 minutes',
         action="Flows that fail and restart keep an update alive while it does nothing. Read the errors in its log.",
         needs_fresh_data=False,

@@ -190,8 +190,8 @@ BACKLOG = Dashboard(
                 ),
                 count(
                     "Flows falling behind",
-                    "Their backlog has grown over the last 15 minutes.",
-                    f"{_BYTES} > 0 and {_TREND} > 0",
+                    "Their backlog has grown over the last 15 minutes, at over 10 MB an hour.",
+                    f"{_BYTES} > 0 and {_TREND} * 3600 > 10e6",
                     "yellow",
                 ),
             ],
@@ -208,7 +208,7 @@ BACKLOG = Dashboard(
                 ),
                 listing(
                     "Time to drain",
-                    "At the rate of the last 15 minutes; infinite while the backlog does not shrink.",
+                    "At the rate of the last 15 minutes; never, while the backlog does not shrink.",
                     f"({_BYTES} > 0) / clamp_min(-{_TREND}, 0)",
                     _FLOW_COLUMNS | {"Value": "Empty in"},
                     "s",
@@ -231,10 +231,7 @@ def _share_graph(title: str, by: str, legend: str) -> Panel:
     share = _failed_share("rate(lakeflow_expectation_records_total{}[15m])", by)
     overall = _failed_share("increase(lakeflow_expectation_records_total{}[$__range] @ end())", by)
     return graph(
-        title,
-        "Failed checks over all checks, in 15-minute windows.",
-        "percentunit",
-        {legend: top(share, f"{overall} > 0")},
+        title, "Failed checks over all checks, in 15-minute windows.", "percentunit", {legend: top(share, overall)}
     )
 
 

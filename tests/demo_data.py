@@ -1,4 +1,4 @@
-"""A real Prometheus that holds the demo's data: two replicas' last half hour, and a few minutes of last week."""
+"""A real Prometheus that holds the demo's data: three exporters' last half hour, and a few minutes of last week."""
 
 import re
 import subprocess
@@ -11,10 +11,11 @@ from rig import DAY, MINUTE, T0, FakeClock, Rig
 
 STEP, SPAN = 30, 30 * MINUTE
 END = T0 + SPAN
-# The second replica's series look as they do after a trip through an OpenTelemetry Collector.
-REPLICAS = [
-    'job="lakeflow",instance="a:19976"',
-    'job="lakeflow-exporter",instance="b",otel_scope_name="lakeflow_exporter"',
+# Two replicas, one of them as it looks after an OpenTelemetry Collector, and an exporter of a second workspace.
+EXPORTERS = [
+    ('job="lakeflow",instance="a:19976"', "test"),
+    ('job="lakeflow-exporter",instance="b",otel_scope_name="lakeflow_exporter"', "test"),
+    ('job="lakeflow",instance="c:19976"', "twin"),
 ]
 
 
@@ -29,8 +30,9 @@ def write_blocks(folder, start, span):
     with (folder / "history.om").open("w") as file:
         for series, values in samples.items():
             name, _, labels = series.partition("{")
-            for replica in REPLICAS:
-                file.writelines(f"{name}{{{replica}{',' + labels if labels else '}'} {value}\n" for value in values)
+            for replica, workspace in EXPORTERS:
+                own = labels.replace('workspace="test"', f'workspace="{workspace}"')
+                file.writelines(f"{name}{{{replica}{',' + own if own else '}'} {value}\n" for value in values)
         file.write("# EOF\n")
     blocks = ["tsdb", "create-blocks-from", "openmetrics", folder / "history.om", folder / "data"]
     subprocess.run([tool("promtool"), *blocks], check=True, capture_output=True)

@@ -46,10 +46,7 @@ def declared_labels():
 
 def test_no_query_names_a_metric_or_label_that_is_not_declared():
     declared, recorded = declared_labels(), {rule.get("record") for rule in RULES}
-    in_annotations = [
-        q for rule in RULES for q in re.findall(r"printf `(.*?)`", " ".join(rule.get("annotations", {}).values()))
-    ]
-    queries = [rule["expr"] for rule in RULES] + [re.sub(r"%\[\d\]q", '"x"', query) for query in in_annotations]
+    queries = [rule["expr"] for rule in RULES] + [re.sub(r"%\[\d\]q", '"x"', query) for query in annotation_queries()]
     queries += [interpolate(target["expr"]) for _, panel in PANELS for target in panel["targets"]]
     known_labels = {"alertname", "alertstate", "severity", *(label for labels in declared.values() for label in labels)}
     assert len(queries) > 200
@@ -88,8 +85,13 @@ def test_the_compose_file_fits_its_schema_and_mounts_what_exists():
     assert [mount for mount in mounts if not (file.parent / mount.partition(":")[0]).exists()] == []
 
 
+def annotation_queries():
+    texts = (text for rule in RULES for text in rule.get("annotations", {}).values())
+    return [query for text in texts for query in re.findall(r"printf `(.*?)`", text)]
+
+
 @pytest.mark.tools
-def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_path):
+def test_every_query_returns_the_demo_s_data_and_sums_workspaces_but_not_replicas(tmp_path):
     with demo_prometheus(tmp_path) as (query, last):
 
         def run(target):
@@ -98,6 +100,14 @@ def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_pat
                 return query(expr, time=END)
             return query(expr, "query_range", start=END - SPAN, end=END, step=60)
 
+        ids = {
+            s.labels.get("job_id") or s.labels["pipeline_id"]
+            for s in last.select("job_info") + last.select("pipeline_info")
+        }
+        for lookup in set(annotation_queries()):  # each finds something to say of some object
+            filled = (lookup.replace("%[1]q", '"test"').replace("%[2]q", json.dumps(id_)) for id_ in sorted(ids))
+            assert any(query(expr, time=END - ago) for expr in filled for ago in (0, 30, 60, 90)), lookup
+
         results = {
             (name, panel["type"], panel["title"], t["refId"]): run(t)
             for name, panel in PANELS
@@ -105,7 +115,7 @@ def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_pat
         }
         for variable in (variable for board in BOARDS.values() for variable in board["templating"]["list"][1:]):
             if match := re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]):
-                assert {series["metric"][match[2]] for series in query(match[1], time=END)} == {"test"}
+                assert {series["metric"][match[2]] for series in query(match[1], time=END)} == {"test", "twin"}
                 continue
             found = query(interpolate(variable["query"].removeprefix("query_result")), time=END)
             lines = [", ".join(f'{key}="{value}"' for key, value in series["metric"].items()) for series in found]
@@ -123,7 +133,7 @@ def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_pat
         assert panel["transformations"][0]["options"]["indexByName"].keys() <= labels | {"Value"}, panel["title"]
 
     def figure(name, title):
-        return float(results[name, "stat", title, "A"][0]["value"][1])
+        return float(results[name, "stat", title, "A"][0]["value"][1]) / 2  # two workspaces
 
     assert figure("overview", "Failing jobs") == last.total("job_last_failure_info") > 0
     assert figure("overview", "Active runs") + figure("overview", "Queued runs") == last.total("job_active_runs")
@@ -132,5 +142,7 @@ def test_every_query_returns_the_demo_s_data_and_counts_no_replica_twice(tmp_pat
         s for s in results["overview", "timeseries", "Finished runs", "A"] if s["metric"]["result"] == "failed"
     )
     assert (
-        0.9 <= sum(float(value) for _, value in failed["values"]) / last.total("job_runs_total", result="failed") <= 1
+        0.9
+        <= sum(float(value) for _, value in failed["values"]) / 2 / last.total("job_runs_total", result="failed")
+        <= 1
     )

@@ -100,7 +100,7 @@ def test_each_dashboard_is_drawn(tmp_path, look):
                     else {"path": "query_range", "start": END - SPAN, "end": END, "step": 60}
                 )
                 results[f"{panel['id']}{target['refId']}"] = query(
-                    interpolate(target["expr"], **chosen.get(name, {})), **when
+                    interpolate(target["expr"], workspace="test", **chosen.get(name, {})), **when
                 )
             preview = {"board": board, "results": results, "from": (END - SPAN) * 1000, "to": END * 1000}
             (tmp_path / "data.js").write_text(f"window.preview = {json.dumps(preview)};")

@@ -85,6 +85,14 @@ def test_a_restart_without_state_neither_resolves_nor_refires(bare, new_instance
     bare.expect(25, ("JobFailed", 2, 20))
 
 
+def test_a_page_is_held_for_an_hour_at_most(bare):
+    bare.exporter()
+    bare.gaps = [(5, FOREVER)]
+    bare.job()
+    bare.failing(2)
+    bare.expect(80, ("JobFailed", 2, 70 if bare.otlp else 65))
+
+
 @pytest.mark.parametrize("blindness", ["stalled", "never connected", "no grants"])
 def test_a_blind_second_replica_neither_doubles_nor_holds_nor_invents_a_page(t, blindness):
     t.failing(2, 12)

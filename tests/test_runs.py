@@ -162,6 +162,20 @@ def test_one_run_that_cannot_be_fetched_holds_up_no_other(rig):
     assert m.total("job_active_runs") == 0
 
 
+def test_when_no_run_can_be_fetched_a_poll_gives_up_early_and_loses_none(rig):
+    job = rig.ws.add_job("j")
+    for n in range(10):
+        rig.ws.add_run(job, T0 - HOUR + n, HOUR)
+    rig.start()
+    rig.sim.requests.clear()
+    rig.fail(lambda request: request.path.endswith("runs/get"))
+    rig.sim.amend = lambda request, reply: reply.pop("runs", None)  # so that only `get` can tell
+    rig.poll(feeds=["runs"])
+    assert len({request.params.text("run_id") for request in rig.requests("runs/get")}) == 3
+    rig.heal()
+    assert rig.poll(feeds=["runs"])("job_runs_total") == 10
+
+
 def test_runs_are_counted_while_the_job_api_fails(rig):
     rig.start()
     rig.fail(lambda request: request.path.endswith(("jobs/get", "jobs/list")))

@@ -14,6 +14,7 @@ from lakeflow_simulator.workspace import Workspace
 from programs import credentials, free_port, run, running, serving, until
 
 JOBS = 2100  # more than the 2,000 series that the SDK's instruments keep of one metric
+COMPLETE = "exporter_feed_last_success_timestamp_seconds"
 TYPES = {"Sum": "counter", "Gauge": "gauge", "Histogram": "histogram"}
 
 
@@ -82,7 +83,7 @@ def test_otlp_carries_the_same_series_as_the_scrape(receiver, tmp_path, protocol
             for n, job in enumerate(jobs):
                 workspace.add_run(job, now - 50, 50, "FAILED" if n == 0 else "SUCCESS")
             pipeline.add_update(now, 0.5).flow(now + 0.1, "f", num_output_rows=7, backlog_bytes=2**40)
-        until(lambda: time.sleep(2) or exporter.scrape()("exporter_feed_up", feed="run_history"), timeout=180)
+        until(lambda: time.sleep(2) or exporter.scrape()(COMPLETE, feed="run_history"), timeout=180)
         until(lambda: exporter.scrape().total("job_runs_total") == JOBS)
         m = exporter.scrape()
         scraped = {(s.name, frozenset(s.labels.items())): s.value for s in m.samples}

@@ -58,7 +58,7 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
         Habit("customer_360", "marketing", period=300, seconds=120, slowing=8, settings=_LIMITS),  # ever slower
         Habit("finance_reconciliation", "finance", period=60, seconds=12, fails=1, history=60),  # broken
         Habit("inventory_snapshot", "supply", period=120, seconds=15, fails=0.6, repaired=True),
-        Habit("search_index_build", "platform", period=60, seconds=15, queues=25),
+        Habit("search_index_build", "platform", period=60, seconds=6, queues=50),
         Habit("finance_daily_close", "finance", period=DAY, seconds=1500),
         Habit("[dev analyst] orders_experiment", "sales", fails=0.5, settings={"deployment": {"kind": "BUNDLE"}}),
     ]

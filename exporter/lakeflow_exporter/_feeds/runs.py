@@ -18,6 +18,7 @@ from lakeflow_exporter._feeds.base import FeedSource, RestFeed
 from lakeflow_exporter._feeds.fields import Json, millis
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rechecks import complete_up_to
+from lakeflow_exporter._feeds.rounds import FAULTS_PER_POLL
 from lakeflow_exporter._feeds.run_reader import JobRun, RunReader, events_of
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
@@ -49,6 +50,7 @@ class RunsFeed(RestFeed):
         self._reader = RunReader(source, lookup)
         self._listed: LRUCache[str, int] = LRUCache(20_000)  # spares reading a run again in the overlap
         self._lost: LRUCache[str, bool] = LRUCache(20_000)
+        self._faults = 0
         self._last_failing_job = ""
         self._continuous_jobs: set[Subject] = set()
         # The state of one poll.
@@ -105,7 +107,7 @@ class RunsFeed(RestFeed):
             self._unread.add(run_id)
         except DatabricksError as error:
             self._unread.add(run_id)
-            self._error = error
+            self._error, self._faults = error, self._faults + 1
 
     def _followed(self) -> dict[str, _Followed]:
         cursor = self.source.cursor
@@ -120,7 +122,10 @@ class RunsFeed(RestFeed):
             self._take_page([raw for raw in next(self._reader.pages(query)) if _id(raw) in left])
             still_left = [(start, run_id) for start, run_id in starts if run_id not in self._read]
             starts = still_left if len(starts) - len(still_left) > 1 else []
-        for run_id, run in left.items():
+        faults_before = self._faults
+        for run_id, run in sorted(left.items(), key=lambda item: item[1].unread_since or 0):
+            if self._faults - faults_before >= FAULTS_PER_POLL:  # or each would wait out its own timeout
+                break
             entry = self.source.catalog.get(Subject("job", run.job_id or ""))
             if run_id not in self._read and (is_sweep or not (entry and entry.hidden_since)):
                 self._take(run_id, partial(self._reader.by_id, run_id))
