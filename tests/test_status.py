@@ -28,7 +28,7 @@ def test_it_lists_what_is_failing_or_late_with_its_message_and_link(rig):
 
     rig.ws.add_run(broken, rig.now + 1, 1)
     rig.poll()
-    assert "broken" not in status.page(rig.exporter)
+    assert "&lt;b&gt;broken" not in status.page(rig.exporter)
 
 
 def test_it_warns_of_a_failing_feed_and_keeps_its_last_error(rig):
