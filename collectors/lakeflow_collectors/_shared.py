@@ -15,14 +15,14 @@ def set_flag(context: Context, gauge: Gauge, label: str, value: str | None, **wi
 
 
 def set_active(
-    context: Context, count: Gauge, oldest_start: Gauge, active: Iterable[tuple[str | None, float | None]]
+    context: Context, count: Gauge, oldest_start: Gauge, active: Iterable[tuple[dict[str, str | None], float | None]]
 ) -> None:
-    """From the state and start of each run or update under way."""
-    starts: dict[str | None, list[float | None]] = {}
-    for state, start in active:
-        starts.setdefault(state, []).append(start)
-    context.replace(count, [({"state": state}, len(own)) for state, own in starts.items()])
-    context.replace(oldest_start, [({"state": s}, min(filter(None, own), default=None)) for s, own in starts.items()])
+    """From the labels and start of each run, task attempt or update under way."""
+    starts: dict[tuple[tuple[str, str | None], ...], list[float | None]] = {}
+    for labels, start in active:
+        starts.setdefault(tuple(labels.items()), []).append(start)
+    context.replace(count, [(dict(key), len(own)) for key, own in starts.items()])
+    context.replace(oldest_start, [(dict(key), min(filter(None, own), default=None)) for key, own in starts.items()])
 
 
 def set_limits(context: Context, gauge: Gauge, limits: Limits, **labels: str) -> None:

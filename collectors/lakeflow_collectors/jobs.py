@@ -159,7 +159,7 @@ def count_repair(event: RepairFinished, context: Context) -> None:
 @collector.on(ActiveRuns)
 def show_active(active: ActiveRuns, context: Context) -> None:
     runs = active.runs
-    set_active(context, ACTIVE, ACTIVE_START, [(run.state, _start(run)) for run in runs])
+    set_active(context, ACTIVE, ACTIVE_START, [({"state": run.state}, _start(run)) for run in runs])
     reasons = Tally(run.queue_reason for run in runs if run.state == "queued")
     context.replace(QUEUED, [({"reason": reason}, count) for reason, count in reasons.items()])
     context.memory["idle"] = not runs
@@ -234,7 +234,7 @@ def _outcome(run: Run) -> Outcome:
         failure = _failure(run, max(n for n, a in enumerate(ended) if n == 0 or a.result in SUCCESSES | FAILURES))
     return Outcome(
         id=run.run_id,
-        order=run.original.end or run.original.start or 0,
+        order=run.order,
         revision=2 * len(ended) + (run.result is not None),
         result=result,
         verdict=run.verdict or result,

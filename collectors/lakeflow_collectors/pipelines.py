@@ -170,7 +170,7 @@ def count_update(event: UpdateFinished, context: Context) -> None:
 
 @collector.on(ActiveUpdates)
 def show_active(active: ActiveUpdates, context: Context) -> None:
-    set_active(context, ACTIVE, ACTIVE_START, [(update.state, update.start) for update in active.updates])
+    set_active(context, ACTIVE, ACTIVE_START, [({"state": update.state}, update.start) for update in active.updates])
     for update in active.updates:
         is_up = update.state == "running" and update.start and context.now - update.start >= STEADY_AFTER
         if is_up and context.memory.get("continuous"):

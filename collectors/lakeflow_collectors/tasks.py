@@ -4,9 +4,9 @@ from collections import Counter as Tally
 from collections.abc import Iterable
 from typing import Any
 
-from lakeflow_collectors._shared import is_newest, set_flag, set_limits
+from lakeflow_collectors._shared import is_newest, set_active, set_flag, set_limits
 from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
-from lakeflow_exporter.records import ActiveRuns, Job, Run, RunFinished, RunOutcomes, Task, TaskAttempt
+from lakeflow_exporter.records import ActiveRuns, Job, RunFinished, RunOutcomes, Task, TaskAttempt
 
 NEVER_RAN = ("skipped", "upstream_failed", "upstream_canceled", "excluded", "disabled")
 
@@ -96,19 +96,16 @@ def count(event: RunFinished, context: Context) -> None:
 
 @collector.on(ActiveRuns)
 def show_active(active: ActiveRuns, context: Context) -> None:
-    starts: dict[tuple[str, str], list[float | None]] = {}
-    for attempt in (attempt for run in active.runs for attempt in run.last_attempts()):
-        if attempt.state:
-            starts.setdefault((attempt.task.task_key, attempt.state), []).append(_start(attempt))
-    rows = [({"task_key": key, "state": state}, own) for (key, state), own in starts.items()]
-    context.replace(ACTIVE, [(labels, len(own)) for labels, own in rows])
-    context.replace(ACTIVE_START, [(labels, min(filter(None, own), default=None)) for labels, own in rows])
+    attempts = (attempt for run in active.runs for attempt in run.last_attempts() if attempt.state)
+    set_active(
+        context, ACTIVE, ACTIVE_START, [({"task_key": a.task.task_key, "state": a.state}, _start(a)) for a in attempts]
+    )
 
 
 @collector.on(RunOutcomes)
 def show_last_run(record: RunOutcomes, context: Context) -> None:
-    run = max((run for run in record.runs if run.tasks), key=_order, default=None)
-    if run is None or not is_newest(context.memory, "last_run", _order(run)):
+    run = max((run for run in record.runs if run.tasks), key=lambda run: run.order, default=None)
+    if run is None or not is_newest(context.memory, "last_run", run.order):
         return
     attempts = run.last_attempts(up_to_repair=sum(repair.result is not None for repair in run.repairs))
     memory, keys = context.memory, [attempt.task.task_key for attempt in attempts]
@@ -135,10 +132,6 @@ def _forget(keys: Iterable[str], context: Context) -> None:
     for key in keys:
         for gauge in (INFO, LIMIT, LAST_RESULT, LAST_DURATION, LAST_PHASES):
             context.replace(gauge, [], task_key=key)
-
-
-def _order(run: Run) -> float:
-    return run.original.end or run.original.start or 0
 
 
 def _start(attempt: TaskAttempt) -> float | None:

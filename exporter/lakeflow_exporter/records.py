@@ -177,6 +177,11 @@ class Run:
     tasks: tuple[TaskAttempt, ...]
 
     @property
+    def order(self) -> float:
+        """Sorts a job's runs by the end of their original attempt, which no repair moves."""
+        return self.original.end or self.original.start or 0
+
+    @property
     def verdict(self) -> str | None:
         """The last result that was a success or a failure, so that a cancelled repair clears nothing."""
         # The run's own result outranks its last repair's, which may have left other tasks failed.

@@ -95,9 +95,10 @@ class Catalog:
     def note_runs(self, subject: Subject, runs: Iterable[Run]) -> None:
         """Remember which run a failing job would be repaired through."""
         for run in runs:
-            end = run.original.end or run.original.start or 0
-            if run.verdict and end >= self._entries[subject].last_run_end:
-                self.change(subject, last_run_end=end, failed_run_id=run.run_id if run.verdict in FAILURES else None)
+            if run.verdict and run.order >= self._entries[subject].last_run_end:
+                self.change(
+                    subject, last_run_end=run.order, failed_run_id=run.run_id if run.verdict in FAILURES else None
+                )
 
     def remove(self, subject: Subject) -> None:
         del self._entries[subject]
