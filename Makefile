@@ -9,15 +9,15 @@ demo: .venv/run.installed  ## Serve a made-up workspace's metrics on port 19976
 	$(BIN)/lakeflow-exporter demo $(FLAGS)
 
 test: .venv/dev.installed  ## The tests that need only Python
-	$(PYTEST) -m "not tools and not browser"
+	$(PYTEST) -m "not tools and not slow"
 
-test-tools: .venv/dev.installed  ## The tests against real programs; .ci/run installs them
-	$(PYTEST) -m tools
+test-tools: .venv/spark.installed  ## The tests against real programs; .ci/run installs them
+	$(PYTEST) -m "tools and not slow"
 
-test-full: .venv/dev.installed tests/browser/node_modules  ## Every test, with many more random histories
+test-full: .venv/spark.installed tests/browser/node_modules  ## Every test, with many more random histories
 	HISTORIES=200 $(PYTEST)
 
-lint: .venv/dev.installed
+lint: .venv/spark.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,8 +29,9 @@ docs: .venv/dev.installed  ## Write the generated files: the reference of metric
 
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:  ## Needs uv
-	$(LOCK) --group dev --output-file requirements/dev.lock
-	$(LOCK) --constraint requirements/dev.lock --output-file requirements/run.lock
+	$(LOCK) --group dev --group spark --output-file requirements/spark.lock
+	$(LOCK) --group dev --constraint requirements/spark.lock --output-file requirements/dev.lock
+	$(LOCK) --constraint requirements/spark.lock --output-file requirements/run.lock
 
 tests/browser/node_modules: tests/browser/package-lock.json
 	npm ci --prefix tests/browser

@@ -17,7 +17,7 @@ from programs import ROOT, tool
 from rig import MINUTE, T0, FakeClock, Rig
 from test_dashboards import BOARDS
 
-pytestmark = pytest.mark.browser
+pytestmark = pytest.mark.slow
 BROWSER = ROOT / "tests/browser"
 PANEL_TYPES = {
     "stat": "Stat",

@@ -48,6 +48,11 @@ def _checked_address(text: str) -> str:
     return text
 
 
+def _ordinal(value: object) -> object:
+    """A StatefulSet's pod knows its number only by its name, such as exporter-2."""
+    return match[1] if (match := re.fullmatch(r".+-(\d+)", str(value))) else value
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -96,6 +101,9 @@ class WorkspaceConfig(_Section):
     azure_client_id: str | None = None
     azure_client_secret_file: Path | None = None
     azure_tenant_id: str | None = None
+    warehouse_id: str | None = None
+    sql_transport: Literal["connector", "rest"] = "connector"
+    stream_volume: str | None = None
 
 
 class Match(_Section):
@@ -182,7 +190,10 @@ class Config(_Section):
     max_submitted_names: Annotated[int, Field(ge=0)] = 2000
     max_requests_per_second: Annotated[float, Field(gt=0)] = 10.0
     web_listen_address: Annotated[str, AfterValidator(_checked_address)] = ":19976"
+    web_config_file: Path | None = None
     state_dir: Path | None = None
+    shard_count: Annotated[int, Field(gt=0)] = 1
+    shard_index: Annotated[int, BeforeValidator(_ordinal), Field(ge=0)] = 0
     log_level: Literal["debug", "info", "warn", "error"] = "info"
     log_format: Literal["logfmt", "json"] = "logfmt"
 

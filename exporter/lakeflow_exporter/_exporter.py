@@ -18,6 +18,7 @@ from lakeflow_exporter._core.store import FADE, SeriesLimit, Store
 from lakeflow_exporter._databricks import credentials
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._metrics import Metric
+from lakeflow_exporter._shards import shard_of
 from lakeflow_exporter._workspace import Workspace
 
 
@@ -42,6 +43,8 @@ class Exporter:
         selection = _collectors.select(config)
         since = round(self.started if since is None else since, 3)
         for settings, name, host in _named(config.workspaces or [WorkspaceConfig()]):
+            if shard_of(name, config.shard_count) != config.shard_index:
+                continue
             health = _health.Health(name, host, config.poll_interval, clock)
             store = Store(name, self.limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
             policy = Policy(config, health, looks_back_to=since if once else None)

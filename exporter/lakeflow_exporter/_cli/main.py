@@ -45,8 +45,11 @@ def _reading_flags(command: Command) -> Command:
 
 def _serving_flags(command: Command) -> Command:
     for flag in (
+        _flag("shard.index", "N", "Which shard this is: a number from 0, or a pod's name that ends in one."),
+        _flag("shard.count", "N", "How many processes split the workspaces (default 1)."),
         _flag("state.dir", "DIR", "Keep counters and cursors here, so that a restart loses nothing."),
         _flag("poll.interval", "TIME", "Time between polls (default 15s; 2s in the demo)."),
+        _flag("web.config.file", "FILE", "TLS and passwords, in the format of Prometheus' exporter toolkit."),
         _flag("web.listen-address", "ADDRESS", "Where to serve (default :19976)."),
     ):
         command = flag(command)

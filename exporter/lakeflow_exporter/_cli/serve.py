@@ -19,7 +19,7 @@ def run(config: Config, since: float | None = None, push_interval: float = 60) -
     with ExitStack() as running:
         exporter = Exporter(config, since=since)
         running.callback(exporter.close)
-        server = WebServer(exporter, config.web_listen_address)
+        server = WebServer(exporter, config.web_listen_address, config.web_config_file)
         running.callback(server.close)
         if _otlp_is_on():
             from lakeflow_exporter._outputs.otlp import Pusher

@@ -4,6 +4,7 @@ import errno
 import socket
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from cheroot import wsgi
@@ -75,7 +76,7 @@ class _Server(wsgi.Server):
 class WebServer:
     """Binds at once, so that a port in use stops the start."""
 
-    def __init__(self, exporter: Exporter, address: str) -> None:
+    def __init__(self, exporter: Exporter, address: str, config_file: Path | None = None) -> None:
         host, port = parse_address(address)
         host = host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
         self._server = _Server(
