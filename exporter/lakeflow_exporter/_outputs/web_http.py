@@ -1,0 +1,208 @@
+"""An HTTP server that slow clients cannot block.
+
+With a pool of threads, as many silent clients as there are threads would starve the rest. Here each connection has a
+thread of its own, handshake included, and a newcomer to a full house takes the place of one that makes no progress.
+"""
+
+import io
+import os
+import socket
+import socketserver
+import ssl
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import Message
+from http import HTTPStatus
+from http.client import LineTooLong
+from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
+
+from lakeflow_exporter._errors import one_line
+from lakeflow_exporter._log import Log
+
+MAX_CONNECTIONS = 128
+MAX_HEADER_BYTES = 64 * 1024
+# Seconds for a handshake and a whole request, or for the next part of a reply.
+PATIENCE = 30.0
+
+_log = Log()
+
+
+class Request(NamedTuple):
+    """`certificate_names` are the (kind, name) pairs of a verified client certificate, or None without one."""
+
+    method: str
+    path: str
+    headers: Message
+    certificate_names: tuple[tuple[str, str], ...] | None
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    headers: dict[str, str]
+    size: int
+    body: Iterable[bytes]
+
+
+def page(status: HTTPStatus, text: str, media_type: str = "text/plain", /, **headers: str) -> Reply:
+    body = text.encode()
+    return Reply(status, {"Content-Type": f"{media_type}; charset=utf-8", **headers}, len(body), [body])
+
+
+@dataclass
+class _Client:
+    host: str
+    progressed_at: float
+
+
+class _Connections:
+    def __init__(self) -> None:
+        self._clients: dict[socket.socket, _Client] = {}
+        self._lock = threading.Lock()
+
+    def add(self, connection: socket.socket, host: str) -> None:
+        with self._lock:
+            if len(self._clients) >= MAX_CONNECTIONS:
+                self._drop(self._most_in_the_way())
+            self._clients[connection] = _Client(host, time.monotonic())
+
+    def progressed(self, connection: socket.socket) -> None:
+        if client := self._clients.get(connection):
+            client.progressed_at = time.monotonic()
+
+    def remove(self, connection: socket.socket) -> None:
+        with self._lock:
+            self._clients.pop(connection, None)
+
+    def drop_stalled(self, seconds: float) -> None:
+        with self._lock:
+            limit = time.monotonic() - seconds
+            for connection in [c for c, client in self._clients.items() if client.progressed_at <= limit]:
+                self._drop(connection)
+
+    def _most_in_the_way(self) -> socket.socket:
+        """Of the host with the most connections, so that one faulty machine displaces only itself."""
+        held = Counter(client.host for client in self._clients.values())
+        return min(self._clients, key=lambda c: (-held[self._clients[c].host], self._clients[c].progressed_at))
+
+    def _drop(self, connection: socket.socket) -> None:
+        """This wakes its thread, which closes it."""
+        _log.debug("dropped a connection", client=self._clients.pop(connection).host)
+        with suppress(OSError):
+            # Not SSLSocket's own shutdown, after which a write would go out in plain text.
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """`tls` gives the context for the next connection, or None for plain HTTP."""
+
+    allow_reuse_address = os.name == "posix"  # on Windows it would share a port that is in use
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(
+        self, host: str, port: int, answer: Callable[[Request], Reply], tls: Callable[[], ssl.SSLContext | None]
+    ) -> None:
+        self.answer, self.tls = answer, tls
+        self.connections = _Connections()
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, port), _Handler)
+        threading.Thread(target=self.serve_forever, args=[0.2], name="web", daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+        self.connections.drop_stalled(0)
+
+    def server_bind(self) -> None:
+        if self.address_family == socket.AF_INET6 and socket.has_dualstack_ipv6():
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+        super().server_bind()
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, address = self.socket.accept()
+        if context := self.tls():
+            connection = context.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        self.connections.add(connection, address[0])
+        return connection, address
+
+    def service_actions(self) -> None:
+        self.connections.drop_stalled(PATIENCE)
+
+    def shutdown_request(self, request: Any) -> None:
+        self.connections.remove(request)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        error, client = sys.exception(), client_address[0]
+        if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
+            _log.warn_once((client, error.reason), "a client's TLS failed", client=client, reason=error.reason)
+        else:
+            _log.debug("a connection broke", client=client, error=type(error).__name__)
+
+
+class _HeaderReader(io.BufferedReader):
+    """http.server alone would hold 6 MB of headers for each connection."""
+
+    allowance = MAX_HEADER_BYTES
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        line = super().readline(size)
+        self.allowance -= len(line)
+        if self.allowance < 0:
+            raise LineTooLong("the headers")
+        return line
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    rbufsize = 0
+    wbufsize = 256 * 1024
+
+    def handle(self) -> None:
+        self._certificate_names = None
+        if isinstance(self.connection, ssl.SSLSocket):
+            self.connection.do_handshake()
+            if certificate := self.connection.getpeercert():
+                self._certificate_names = certificate.get("subjectAltName", ())
+        self.rfile = self._reader = _HeaderReader(self.rfile)
+        super().handle()
+
+    def _respond(self) -> None:
+        self._reader.allowance = MAX_HEADER_BYTES
+        self.server.connections.progressed(self.connection)
+        reply = self._reply()
+        self.send_response(reply.status)
+        for name, value in (*reply.headers.items(), ("Content-Length", str(reply.size))):
+            self.send_header(name, value)
+        # A body is never read, so it would pass for the next request. And new certificates need a new handshake.
+        has_body = self.headers.get("Content-Length", "0") != "0" or "Transfer-Encoding" in self.headers
+        if has_body or getattr(self.connection, "context", None) is not self.server.tls():
+            self.send_header("Connection", "close")
+        self.end_headers()
+        for piece in () if self.command == "HEAD" else reply.body:
+            self.wfile.write(piece)
+            self.server.connections.progressed(self.connection)
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _respond  # noqa: N815
+
+    def _reply(self) -> Reply:
+        request = Request(self.command, self.path.partition("?")[0], self.headers, self._certificate_names)  # type: ignore[arg-type]
+        try:
+            return self.server.answer(request)
+        except Exception as error:
+            _log.error("cannot answer a request; please report this", error=one_line(repr(error)))
+            return page(HTTPStatus.INTERNAL_SERVER_ERROR, "The exporter has a fault: see its log.\n")
+
+    def version_string(self) -> str:
+        return "lakeflow-exporter"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Silent, as a request's line may hold a password."""
