@@ -1,0 +1,121 @@
+"""The exporter, started with the arguments, variables and files that the chart gives it."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import requests
+
+from certificates import LOGIN, PASSWORD, USERS, Authority
+from chart import ALL_OPTIONS, NAME, NAMESPACE, VALUES, Pod, Rendered, tls_secret
+from lakeflow_exporter._shards import shard_of
+from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.workspace import Workspace
+from paging import prometheus
+from programs import credentials, until
+
+pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore:Unverified HTTPS request")]
+
+
+@pytest.fixture
+def simulator():
+    with ExitStack() as simulators:
+
+        def start():
+            workspace = Workspace()
+            workspace.add_job("orders")
+            return simulators.enter_context(Simulator(workspace))
+
+        yield start
+
+
+def helm_test(rendered, *processes):
+    container = rendered.spec("Pod")["containers"][0]
+    assert len(container["args"]) == len(processes)
+    command = [sys.executable, *container["command"][1:], *(process.url for process in processes)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_secret_is_enough_and_the_state_lands_on_its_volume(simulator, tmp_path):
+    rendered = Rendered(VALUES["default"])
+    pod = Pod(rendered, tmp_path, {"databricks": credentials(simulator())})
+    with pod.running() as exporter:
+        assert exporter.scrape()("job_info", job_name="orders") == 1
+        assert helm_test(rendered, exporter).returncode == 0
+    (claim,) = rendered.spec("StatefulSet")["volumeClaimTemplates"]
+    assert list((tmp_path / "pod-0" / claim["metadata"]["name"]).iterdir())
+    assert "is not ready" in helm_test(rendered, exporter).stderr
+
+
+def test_shards_split_workspaces_with_each_kind_of_credential_and_the_test_finds_a_bad_one(simulator, tmp_path):
+    sims = {name: simulator() for name in ("token", "oauth", "identity", "environment", "expired")}
+    logins = {
+        "token": {"token_file": "/secrets/token"},
+        "oauth": {"client_id": sims["oauth"].auth.client_id, "client_secret_file": "/secrets/oauth"},
+        "identity": {"client_id": sims["identity"].auth.client_id},
+        "environment": {},
+        "expired": {"token_file": "/secrets/token"},
+    }
+    config = {"workspaces": [{"name": name, "host": sims[name].url, **login} for name, login in logins.items()]}
+    identity = {"enabled": True, "audience": "account"}
+    rendered = Rendered({"existingSecret": "s", "config": config, "shards": 3, "workloadIdentity": identity})
+    secret = {"token": sims["token"].auth.token, "oauth": sims["oauth"].auth.client_secret}
+    outside, token = {"s": secret | credentials(sims["environment"])}, sims["identity"].auth.federated_token
+    with ExitStack() as pods:
+        shards = [pods.enter_context(Pod(rendered, tmp_path, outside, n, token).running()) for n in range(3)]
+        found = [shard.scrape().by("workspace", "up") for shard in shards]
+        assert found == [{name: name != "expired" for name in sims if shard_of(name, 3) == n} for n in range(3)]
+        assert sum(map(bool, found)) > 1
+        result = helm_test(rendered, *shards)
+    assert (result.returncode, "a workspace cannot be read" in result.stderr) == (1, True)
+
+
+def scrape_config(endpoint, address, outside, folder):
+    """What the operator makes of a ServiceMonitor's endpoint."""
+
+    def file(reference):
+        path = folder / f"{reference['name']}-{reference['key']}"
+        path.write_text(outside[reference["name"]][reference["key"]])
+        return str(path)
+
+    tls, login = endpoint["tlsConfig"], endpoint["basicAuth"]
+    files = {"ca_file": tls["ca"]["secret"], "cert_file": tls["cert"]["secret"], "key_file": tls["keySecret"]}
+    discovered = {"__meta_kubernetes_namespace": NAMESPACE, "__meta_kubernetes_pod_name": f"{NAME}-0"}
+    return {
+        "job_name": NAME,
+        "scrape_interval": "2s",
+        "scheme": endpoint["scheme"],
+        "tls_config": {"server_name": tls["serverName"], **{key: file(value) for key, value in files.items()}},
+        "basic_auth": {"username": Path(file(login["username"])).read_text(), "password_file": file(login["password"])},
+        "static_configs": [{"targets": [address], "labels": discovered}],
+        "relabel_configs": [
+            {key.replace("Label", "_label"): value for key, value in rule.items()} for rule in endpoint["relabelings"]
+        ],
+    }
+
+
+def test_with_all_options_the_probes_pass_and_the_service_monitor_logs_in(tmp_path):
+    ca, clients = Authority(tmp_path), Authority(tmp_path, "clients")
+    scraper = clients.issue("scraper")
+    outside = {
+        "databricks": {},
+        "tls": tls_secret(*ca.issue("server", f"{NAME}.{NAMESPACE}.svc"), ca.file),
+        "clients": {"ca.crt": Path(clients.file).read_text()},
+        "scraper": tls_secret(*scraper, clients.file),
+        "login": {"username": next(iter(USERS)), "password": PASSWORD},
+        "trust": {"bundle.pem": Path(ca.file).read_text()},
+    }
+    nowhere = {"otlp": {"endpoint": "https://127.0.0.1:1"}, "proxy": {"url": "http://127.0.0.1:1"}, "extraEnv": []}
+    rendered = Rendered(ALL_OPTIONS | nowhere | {"demo": True, "shards": 1})
+    with Pod(rendered, tmp_path, outside).running() as exporter:
+        halves = [{"cert": scraper}, {"auth": LOGIN}]
+        replies = [requests.get(f"{exporter.url}/metrics", verify=ca.file, timeout=30, **half) for half in halves]
+        assert [reply.status_code for reply in replies] == [401, 403]
+        assert helm_test(rendered, exporter).returncode == 0
+        (endpoint,) = rendered.spec("ServiceMonitor")["endpoints"]
+        job = scrape_config(endpoint, exporter.url.removeprefix("https://"), outside, tmp_path)
+        with prometheus(tmp_path, {"scrape_configs": [job]}) as query:
+            (up,) = until(lambda: query("lakeflow_up == 1"))
+    assert (up["metric"]["instance"], up["metric"]["workspace"]) == (f"{NAMESPACE}/{NAME}-0", "demo")
