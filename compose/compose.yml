@@ -3,12 +3,12 @@
 name: lakeflow-demo
 services:
   exporter:
-    image: python:3.12-slim
-    command:
-      - sh
-      - -c
-      - pip install --quiet --constraint /src/requirements/run.lock /src && exec lakeflow-exporter demo
-    volumes: ["..:/src:ro"]
+    build: ..
+    command: [demo]
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    volumes: []  # the demo keeps no state
     ports: ["127.0.0.1:19976:19976"]
   prometheus:
     image: prom/prometheus:v2.42.0
