@@ -106,7 +106,7 @@ def test_a_stamped_page_is_held_through_a_restart_and_stays_one_alert(timeline):
     ],
     ids=["none", "a page", "a ticket", "both pages"],
 )
-def test_switching_an_alert_off_hides_no_other_s_incident(timeline, disabled, alerts):
+def test_with_a_page_or_its_ticket_switched_off_the_others_take_over(timeline, disabled, alerts):
     t = timeline(disabled)
     t.put("task_info", 1, **JOB, task_key="refresh", pipeline_id="p")
     t.failing(2, 6, who=PIPELINE)

@@ -30,9 +30,9 @@ def test_the_image(image, tmp_path):
     """One test, as each worker would otherwise build its own."""
     assert (image.config["Cmd"], image.config["ExposedPorts"]) == (["serve"], {"19976/tcp": {}})
     assert image.config["Labels"]["org.opencontainers.image.revision"] == "abc"
-    holds_the_locked_versions_and_the_assets(image)
     serves_the_demo_as_nobody_and_stops_on_sigterm(image)
     serves_with_the_chart_s_files_at_their_own_paths(image, tmp_path)
+    holds_the_locked_versions_and_the_assets(image)
 
 
 def holds_the_locked_versions_and_the_assets(image):

@@ -143,7 +143,8 @@ class Server(socketserver.ThreadingTCPServer):
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
             _log.warn_once((client, error.reason), "a client's TLS failed", client=client, reason=error.reason)
         else:
-            _log.debug("a connection broke", client=client, error=type(error).__name__)
+            say = _log.debug if isinstance(error, OSError) else _log.error
+            say("a connection broke", client=client, error=type(error).__name__)
 
 
 class _HeaderReader(io.BufferedReader):
