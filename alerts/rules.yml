@@ -53,6 +53,26 @@ groups:
         and on (job, instance, workspace)
           lakeflow:complete{feed="events"}
       )
+  - record: lakeflow:flows_complete
+    expr: |2-
+        (
+            max by (job, instance, workspace) (
+              lakeflow_exporter_feed_last_success_timestamp_seconds{feed="event_table"}
+            )
+          <
+            max by (job, instance, workspace) (lakeflow:complete{feed="events"})
+        )
+      or
+        max by (job, instance, workspace) (lakeflow:complete{feed="events"})
+  - record: lakeflow:in_bursts
+    expr: |2-
+        group by (job, instance, workspace) (
+          lakeflow_exporter_feed_interval_seconds{feed="event_table"} > 300
+        )
+      and
+        max by (job, instance, workspace) (
+          lakeflow_exporter_feed_last_success_timestamp_seconds{feed="event_table"}
+        )
   - record: lakeflow:job_newly_failing
     expr: |-
       (
@@ -532,7 +552,7 @@ groups:
                           min by (workspace, pipeline_id) (
                               (
                                 (
-                                    lakeflow:complete{feed="events"}
+                                    lakeflow:flows_complete
                                   - on (job, instance, workspace) group_right ()
                                     (lakeflow_pipeline_last_event_timestamp_seconds)
                                 )
@@ -553,7 +573,7 @@ groups:
                               min by (workspace, pipeline_id) (
                                   (
                                     (
-                                        lakeflow:complete{feed="events"}
+                                        lakeflow:flows_complete
                                       - on (job, instance, workspace) group_right ()
                                         (lakeflow_pipeline_last_event_timestamp_seconds)
                                     )
@@ -581,7 +601,7 @@ groups:
                             max by (workspace, pipeline_id) (
                                 (
                                   (
-                                      lakeflow:complete{feed="events"}
+                                      lakeflow:flows_complete
                                     - on (job, instance, workspace) group_right ()
                                       (
                                           lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
@@ -606,7 +626,7 @@ groups:
                                 max by (workspace, pipeline_id) (
                                     (
                                       (
-                                          lakeflow:complete{feed="events"}
+                                          lakeflow:flows_complete
                                         - on (job, instance, workspace) group_right ()
                                           (
                                               lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
@@ -657,7 +677,7 @@ groups:
       description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} is at work but has logged no event{{ if ge $value 0.0 }} (for {{ $value | humanizeDuration }}){{ end }}.
       name: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }}'
       link: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "url" }}{{ end }}'
-      action: 'Look at the update: it may hang, or wait for a cluster. If it works, Databricks'' events API may be leaving out its progress; then raise this pipeline''s threshold.'
+      action: 'Look at the update: it may hang, or wait for a cluster. If it works, Databricks'' events API may be leaving out its progress; then set warehouse_id, or raise this pipeline''s threshold.'
       runbook_url: docs/runbook.md#lakeflowpipelinesilent
   - alert: LakeflowPipelineFlowStalled
     expr: |2-
@@ -671,7 +691,7 @@ groups:
                                   (
                                         (
                                           (
-                                              lakeflow:complete{feed="events"}
+                                              lakeflow:flows_complete
                                             - on (job, instance, workspace) group_right ()
                                               (lakeflow_flow_last_progress_timestamp_seconds)
                                           )
@@ -702,7 +722,7 @@ groups:
                                       (
                                             (
                                               (
-                                                  lakeflow:complete{feed="events"}
+                                                  lakeflow:flows_complete
                                                 - on (job, instance, workspace) group_right ()
                                                   (lakeflow_flow_last_progress_timestamp_seconds)
                                               )
@@ -739,7 +759,7 @@ groups:
                                 min by (workspace, pipeline_id) (
                                     (
                                       (
-                                          lakeflow:complete{feed="events"}
+                                          lakeflow:flows_complete
                                         - on (job, instance, workspace) group_right ()
                                           (lakeflow_pipeline_last_event_timestamp_seconds)
                                       )
@@ -760,7 +780,7 @@ groups:
                                     min by (workspace, pipeline_id) (
                                         (
                                           (
-                                              lakeflow:complete{feed="events"}
+                                              lakeflow:flows_complete
                                             - on (job, instance, workspace) group_right ()
                                               (lakeflow_pipeline_last_event_timestamp_seconds)
                                           )
@@ -788,7 +808,7 @@ groups:
                                   max by (workspace, pipeline_id) (
                                       (
                                         (
-                                            lakeflow:complete{feed="events"}
+                                            lakeflow:flows_complete
                                           - on (job, instance, workspace) group_right ()
                                             (
                                                 lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
@@ -813,7 +833,7 @@ groups:
                                       max by (workspace, pipeline_id) (
                                           (
                                             (
-                                                lakeflow:complete{feed="events"}
+                                                lakeflow:flows_complete
                                               - on (job, instance, workspace) group_right ()
                                                 (
                                                     lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
@@ -960,19 +980,39 @@ groups:
                           (
                             (
                                   (
-                                          delta(lakeflow_flow_backlog_bytes[1h])
-                                        and
-                                            avg_over_time(lakeflow_flow_backlog_bytes[15m])
-                                          >
-                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                      and
-                                          avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                        >
-                                          avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                    and
-                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                      >
-                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                    (
+                                        (
+                                            (
+                                                    delta(lakeflow_flow_backlog_bytes[1h])
+                                                  and
+                                                      avg_over_time(lakeflow_flow_backlog_bytes[15m])
+                                                    >
+                                                      avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                                and
+                                                    avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                                  >
+                                                    avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                              and
+                                                  avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                                >
+                                                  avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                            )
+                                          unless on (job, instance, workspace)
+                                            lakeflow:in_bursts
+                                        )
+                                      or
+                                        (
+                                            (
+                                                  (lakeflow_flow_backlog_bytes - lakeflow_flow_backlog_bytes offset 3h) / 3
+                                                and
+                                                  lakeflow_flow_backlog_bytes > lakeflow_flow_backlog_bytes offset 1h30m
+                                              and
+                                                lakeflow_flow_backlog_bytes offset 1h30m > lakeflow_flow_backlog_bytes offset 3h
+                                            )
+                                          and on (job, instance, workspace)
+                                            lakeflow:in_bursts
+                                        )
+                                    )
                                   )
                                 and on (job, instance, workspace, pipeline_id, flow)
                                   lakeflow_flow_status{status="running"} == 1
@@ -997,19 +1037,39 @@ groups:
                               (
                                 (
                                       (
-                                              delta(lakeflow_flow_backlog_bytes[1h])
-                                            and
-                                                avg_over_time(lakeflow_flow_backlog_bytes[15m])
-                                              >
-                                                avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                          and
-                                              avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
-                                            >
-                                              avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                        and
-                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
-                                          >
-                                            avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                        (
+                                            (
+                                                (
+                                                        delta(lakeflow_flow_backlog_bytes[1h])
+                                                      and
+                                                          avg_over_time(lakeflow_flow_backlog_bytes[15m])
+                                                        >
+                                                          avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                                    and
+                                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 15m)
+                                                      >
+                                                        avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                                  and
+                                                      avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 30m)
+                                                    >
+                                                      avg_over_time(lakeflow_flow_backlog_bytes[15m] offset 45m)
+                                                )
+                                              unless on (job, instance, workspace)
+                                                lakeflow:in_bursts
+                                            )
+                                          or
+                                            (
+                                                (
+                                                      (lakeflow_flow_backlog_bytes - lakeflow_flow_backlog_bytes offset 3h) / 3
+                                                    and
+                                                      lakeflow_flow_backlog_bytes > lakeflow_flow_backlog_bytes offset 1h30m
+                                                  and
+                                                    lakeflow_flow_backlog_bytes offset 1h30m > lakeflow_flow_backlog_bytes offset 3h
+                                                )
+                                              and on (job, instance, workspace)
+                                                lakeflow:in_bursts
+                                            )
+                                        )
                                       )
                                     and on (job, instance, workspace, pipeline_id, flow)
                                       lakeflow_flow_status{status="running"} == 1
@@ -1050,12 +1110,13 @@ groups:
             (last_over_time(lakeflow:pipeline_known[1h]))
         )
     for: 5m
+    keep_firing_for: 15m
     labels:
       severity: warning
       feed: events
     annotations:
-      summary: A flow's backlog has grown in each quarter of the last hour.
-      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} is falling behind{{ with printf `topk(1, delta(lakeflow_flow_backlog_bytes{workspace=%[1]q,pipeline_id=%[2]q}[1h]))` $labels.workspace $labels.pipeline_id | query }} in flow {{ first . | label "flow" }}{{ end }}{{ if ge $value 0.0 }} (by {{ $value | humanize }}B in an hour){{ end }}.
+      summary: A flow's backlog has grown in each quarter of the last hour; with hourly events, for three hours.
+      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} is falling behind{{ with printf `topk(1, delta(lakeflow_flow_backlog_bytes{workspace=%[1]q,pipeline_id=%[2]q}[75m]))` $labels.workspace $labels.pipeline_id | query }} in flow {{ first . | label "flow" }}{{ end }}{{ if ge $value 0.0 }} (by {{ $value | humanize }}B in an hour){{ end }}.
       name: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }}'
       link: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "url" }}{{ end }}'
       action: Data comes faster than the flow reads it. Raise the flow's limit per batch, or give it more compute.
@@ -1213,7 +1274,7 @@ groups:
                       max by (workspace, pipeline_id) (
                           (
                             (
-                                lakeflow:complete{feed="events"}
+                                lakeflow:flows_complete
                               - on (job, instance, workspace) group_right ()
                                 (
                                     lakeflow_pipeline_active_update_start_timestamp_seconds{state!="queued"}
@@ -1245,6 +1306,8 @@ groups:
           and on (workspace, pipeline_id)
             (last_over_time(lakeflow:pipeline_known[1h]))
         )
+    for: 15m
+    keep_firing_for: 15m
     labels:
       severity: warning
       feed: events
@@ -1318,6 +1381,8 @@ groups:
           and on (workspace, pipeline_id)
             (last_over_time(lakeflow:pipeline_known[1h]))
         )
+    for: 15m
+    keep_firing_for: 15m
     labels:
       severity: warning
     annotations:
@@ -1455,6 +1520,7 @@ groups:
             (last_over_time(lakeflow:pipeline_known[1h]))
         )
     for: 5m
+    keep_firing_for: 15m
     labels:
       severity: warning
     annotations:
@@ -1472,7 +1538,21 @@ groups:
                   (
                       (
                           max by (workspace, pipeline_id) (
-                              (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                              (
+                                (
+                                    (
+                                        (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                                      unless on (job, instance, workspace)
+                                        lakeflow:in_bursts
+                                    )
+                                  or
+                                    (
+                                        (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[1h])) / 4)
+                                      and on (job, instance, workspace)
+                                        lakeflow:in_bursts
+                                    )
+                                )
+                              )
                             unless on (job, instance, workspace)
                               lakeflow:behind{feed="events"}
                           )
@@ -1487,7 +1567,21 @@ groups:
                       (
                           (
                               max by (workspace, pipeline_id) (
-                                  (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                                  (
+                                    (
+                                        (
+                                            (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                                          unless on (job, instance, workspace)
+                                            lakeflow:in_bursts
+                                        )
+                                      or
+                                        (
+                                            (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[1h])) / 4)
+                                          and on (job, instance, workspace)
+                                            lakeflow:in_bursts
+                                        )
+                                    )
+                                  )
                                 unless on (job, instance, workspace)
                                   lakeflow:behind{feed="events"}
                               )
@@ -1507,7 +1601,21 @@ groups:
                 unless on (workspace, pipeline_id)
                   (
                       max by (workspace, pipeline_id) (
-                          (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                          (
+                            (
+                                (
+                                    (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[15m])))
+                                  unless on (job, instance, workspace)
+                                    lakeflow:in_bursts
+                                )
+                              or
+                                (
+                                    (sum by (job, instance, workspace, pipeline_id) (increase(lakeflow_pipeline_errors_total[1h])) / 4)
+                                  and on (job, instance, workspace)
+                                    lakeflow:in_bursts
+                                )
+                            )
+                          )
                         unless on (job, instance, workspace)
                           lakeflow:behind{feed="events"}
                       )
@@ -1543,11 +1651,12 @@ groups:
           and on (workspace, pipeline_id)
             (last_over_time(lakeflow:pipeline_known[1h]))
         )
+    keep_firing_for: 15m
     labels:
       severity: warning
     annotations:
       summary: A pipeline logs far more errors than before.
-      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} logs many errors{{ with printf `topk(1, increase(lakeflow_pipeline_errors_total{workspace=%[1]q,pipeline_id=%[2]q}[15m]))` $labels.workspace $labels.pipeline_id | query }}, mostly {{ first . | label "error_class" }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | printf "%.0f" }} in 15 minutes){{ end }}.
+      description: Pipeline {{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }} in {{ $labels.workspace }} logs many errors{{ with printf `topk(1, increase(lakeflow_pipeline_errors_total{workspace=%[1]q,pipeline_id=%[2]q}[1h]))` $labels.workspace $labels.pipeline_id | query }}, mostly {{ first . | label "error_class" }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | printf "%.0f" }} in 15 minutes){{ end }}.
       name: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "pipeline_name" }}{{ else }}{{ $labels.pipeline_id }}{{ end }}'
       link: '{{ with printf `lakeflow_pipeline_info{workspace=%[1]q,pipeline_id=%[2]q} == 1` $labels.workspace $labels.pipeline_id | query }}{{ first . | label "url" }}{{ end }}'
       action: Flows that fail and restart keep an update alive while it does nothing. Read the errors in its log.
@@ -2487,7 +2596,7 @@ groups:
               time()
             -
               max by (workspace, feed) (
-                lakeflow_exporter_feed_last_success_timestamp_seconds{feed!~"run_history|event_history|pipeline_settings"}
+                lakeflow_exporter_feed_last_success_timestamp_seconds{feed!~"run_history|event_history|pipeline_settings|event_table|query_table"}
               )
           >
                 scalar(max(lakeflow:threshold{name="stale_after_intervals"}))
@@ -2814,3 +2923,157 @@ groups:
       link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
       action: On the Job dashboard, find the task that grows, and whether its rows grow with it.
       runbook_url: docs/runbook.md#lakeflowjobgettingslower
+  - alert: LakeflowJobRunCostHigh
+    expr: |2-
+        (
+            (
+              (
+                  (
+                      (
+                          max by (workspace, job_id) (
+                              (lakeflow_job_last_run_list_cost_usd / (lakeflow_job_run_list_cost_baseline_usd > 0))
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                        > on (workspace, job_id)
+                          max by (workspace, job_id) (
+                              (lakeflow_job_threshold{name="run_cost_factor"})
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="runs"}
+                          )
+                      )
+                    or
+                      (
+                          (
+                              max by (workspace, job_id) (
+                                  (lakeflow_job_last_run_list_cost_usd / (lakeflow_job_run_list_cost_baseline_usd > 0))
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            >
+                              scalar(max(lakeflow:threshold{name="run_cost_factor"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="run_cost_factor"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
+                          )
+                      )
+                  )
+                and on (workspace, job_id)
+                  (
+                    (
+                        (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_last_run_list_cost_usd - lakeflow_job_run_list_cost_baseline_usd)
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
+                          > on (workspace, job_id)
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="run_cost_min_usd"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="runs"}
+                            )
+                        )
+                      or
+                        (
+                            (
+                                max by (workspace, job_id) (
+                                    (lakeflow_job_last_run_list_cost_usd - lakeflow_job_run_list_cost_baseline_usd)
+                                  unless on (job, instance, workspace)
+                                    lakeflow:behind{feed="runs"}
+                                )
+                              >
+                                scalar(max(lakeflow:threshold{name="run_cost_min_usd"}))
+                            )
+                          unless on (workspace, job_id)
+                            (
+                              max by (workspace, job_id) (
+                                  (lakeflow_job_threshold{name="run_cost_min_usd"})
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="runs"}
+                              )
+                            )
+                        )
+                    )
+                  )
+              )
+            )
+          * on (workspace, job_id) group_right ()
+            max without (paused) (lakeflow:object{job_id!=""})
+        )
+      or on (workspace, job_id)
+        (
+            (
+                -max without (alertname, alertstate, severity, feed) (
+                  ALERTS{alertname="LakeflowJobRunCostHigh",alertstate="firing"}
+                )
+              unless on (workspace, job_id)
+                (lakeflow:job_known)
+            )
+          and on (workspace, job_id)
+            (last_over_time(lakeflow:job_known[1h]))
+        )
+    labels:
+      severity: warning
+    annotations:
+      summary: A job's newest billed run cost far more than its usual run.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} had an expensive run{{ if ge $value 0.0 }} ({{ $value | printf "%.1f" }} times its usual cost){{ end }}.
+      name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
+      link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
+      action: 'Billing is hours behind, so look at the last day''s runs: did one take longer, read more, or get a larger cluster? A run of usual cost ends this alert.'
+      runbook_url: docs/runbook.md#lakeflowjobruncosthigh
+  - alert: LakeflowWorkspaceSpendJump
+    expr: |2-
+        (
+              max by (workspace) (
+                sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="1d"})
+              )
+            -
+              (
+                  (
+                      max by (workspace) (
+                        sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="7d"})
+                      )
+                    -
+                      max by (workspace) (
+                        sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="1d"})
+                      )
+                  )
+                /
+                  6
+              )
+          >
+            scalar(max(lakeflow:threshold{name="spend_jump_min_usd"}))
+        )
+      and
+          max by (workspace) (
+            sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="1d"})
+          )
+        >
+            scalar(max(lakeflow:threshold{name="spend_jump_factor"}))
+          *
+            (
+                (
+                    max by (workspace) (
+                      sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="7d"})
+                    )
+                  -
+                    max by (workspace) (
+                      sum by (job, instance, workspace) (lakeflow_workspace_list_cost_usd{window="1d"})
+                    )
+                )
+              /
+                6
+            )
+    labels:
+      severity: warning
+    annotations:
+      summary: A workspace spent far more yesterday than on the days before.
+      description: '{{ $labels.workspace }} spent ${{ $value | printf "%.0f" }} more yesterday (UTC), at list price, than on an average day of the six before.'
+      action: The Cost dashboard shows which SKU grew, and whether a job or pipeline or shared compute used it.
+      runbook_url: docs/runbook.md#lakeflowworkspacespendjump

@@ -39,9 +39,17 @@ groups:
       - {record: "lakeflow:threshold", labels: {name: expectation_failure_ratio}, expr: vector(0.01)}
       # Error events in 15 minutes, if also three times the earlier rate.
       - {record: "lakeflow:threshold", labels: {name: error_spike_count}, expr: vector(10)}
+      # How many times its usual cost a run may have.
+      - {record: "lakeflow:threshold", labels: {name: run_cost_factor}, expr: vector(3)}
+      # A run that is less than this over its usual cost is never called expensive.
+      - {record: "lakeflow:threshold", labels: {name: run_cost_min_usd}, expr: vector(10)}
 
       # The rest cannot be set for one job or pipeline.
 
+      # Yesterday's spend over the mean of the six days before. At 1.5 a Monday would be a jump.
+      - {record: "lakeflow:threshold", labels: {name: spend_jump_factor}, expr: vector(2)}
+      # A smaller rise is no jump.
+      - {record: "lakeflow:threshold", labels: {name: spend_jump_min_usd}, expr: vector(100)}
       # Rates and means need this many runs.
       - {record: "lakeflow:threshold", labels: {name: trend_min_runs}, expr: vector(5)}
       # A feed is stale after this many of its intervals, and 2 minutes.

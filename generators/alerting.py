@@ -34,6 +34,7 @@ class Alert:
     wait: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    keep: str | None = None
 
     @property
     def thresholds(self) -> list[str]:
@@ -45,6 +46,7 @@ class Alert:
             "alert": self.name,
             "expr": _pretty(self.expr),
             **({"for": self.wait} if self.wait else {}),
+            **({"keep_firing_for": self.keep} if self.keep else {}),
             "labels": {"severity": self.severity, **self.labels},
             "annotations": {**texts, "runbook_url": f"{RUNBOOK}#{self.name.lower()}"},
         }
@@ -124,6 +126,7 @@ class Kind:
         action: str,
         figure: str = "",
         wait: str | None = None,
+        keep: str | None = None,
         needs_fresh_data: bool = True,
         annotations: Mapping[str, str] | None = None,
     ) -> Alert:
@@ -147,6 +150,7 @@ class Kind:
             wait,
             {"feed": self.feed} if needs_fresh_data else {},
             {"name": title, "link": self.lookup(info, "<url>"), **(annotations or {})},
+            keep,
         )
 
     def page_once(self, condition: str, is_new: str, page: str, ticket: str) -> tuple[str, str]:
@@ -209,4 +213,12 @@ def shared_rules() -> list[Rule]:
         is_described = f"{has_history} and on ({REPLICA}, {kind.name}_id) lakeflow_{kind.name}_info"
         is_current = f'{is_described} and on ({REPLICA}) lakeflow:complete{{feed="{kind.feed}"}}'
         rules.append(Rule(f"lakeflow:{kind.name}_known", f"group by ({kind.key}) ({is_current})"))
-    return rules
+    table = f'max by ({REPLICA}) ({COMPLETE}{{feed="event_table"}})'
+    by_rest = f'max by ({REPLICA}) (lakeflow:complete{{feed="events"}})'
+    slowly = 'lakeflow_exporter_feed_interval_seconds{feed="event_table"} > 300'
+    return [
+        *rules,
+        # A flow's progress may come only through a table, which is behind, and may be read only once an hour.
+        Rule("lakeflow:flows_complete", f"({table} < {by_rest}) or {by_rest}"),
+        Rule("lakeflow:in_bursts", f"group by ({REPLICA}) ({slowly}) and {table}"),
+    ]

@@ -3,8 +3,9 @@
 from generators.alerting import COMPLETE, REPLICA, Alert, default
 
 _BY_FEED = "max by (workspace, feed)"
-# These three are complete when they have nothing left to load, which may take long at a first start.
-_BACKGROUND = '{feed!~"run_history|event_history|pipeline_settings"}'
+# Three are complete when they have nothing left to load, which may take long at a first start. Two read tables
+# that may be hours behind.
+_BACKGROUND = '{feed!~"run_history|event_history|pipeline_settings|event_table|query_table"}'
 _VISIBLE = 'lakeflow_exporter_objects{visible="true"}'
 _VISIBLE_NOW = f"max by (workspace, kind) ({_VISIBLE})"
 _VISIBLE_BEFORE = f"max by (workspace, kind) (max_over_time({_VISIBLE}[6h]))"

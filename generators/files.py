@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from generators import (
+    cost,
     exporter_alerts,
     job_alerts,
     job_dashboards,
@@ -37,15 +38,16 @@ def files() -> dict[str, str]:
         *job_alerts.ALERTS,
         *exporter_alerts.ALERTS,
     ]
+    trends = [*job_alerts.TRENDS, *cost.ALERTS]
     # One group, because each rule builds on the results of those above it.
     groups = [
         {"name": "lakeflow", "interval": "15s", "rules": [rule.as_dict() for rule in rules]},
-        {"name": "lakeflow-trends", "interval": "2m", "rules": [rule.as_dict() for rule in job_alerts.TRENDS]},
+        {"name": "lakeflow-trends", "interval": "2m", "rules": [rule.as_dict() for rule in trends]},
     ]
-    dashboards = [*job_dashboards.DASHBOARDS, *pipeline_dashboards.DASHBOARDS, *other_dashboards.DASHBOARDS]
+    dashboards = [d for part in (job_dashboards, pipeline_dashboards, other_dashboards, cost) for d in part.DASHBOARDS]
     return {
         "alerts/rules.yml": _RULES_HEAD + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=10_000),
-        "docs/runbook.md": _runbook([*rules, *job_alerts.TRENDS]),
+        "docs/runbook.md": _runbook([*rules, *trends]),
         **{f"dashboards/{dashboard.name}.json": dashboard.to_json() for dashboard in dashboards},
     }
 

@@ -47,16 +47,25 @@ def _failed_share(records: str) -> str:
     return f"({by} ({failed}) / ({by} ({checked}) > 0))"
 
 
+def _age(timestamps: str) -> str:
+    return f"(lakeflow:flows_complete - on ({REPLICA}) group_right () ({timestamps}))"
+
+
+def _or_in_bursts(usually: str, in_bursts: str) -> str:
+    bursts = f"on ({REPLICA}) lakeflow:in_bursts"
+    return f"((({usually}) unless {bursts}) or (({in_bursts}) and {bursts}))"
+
+
 def _worst_flow(query: str) -> str:
     return PIPELINE.lookup(query, " in flow <flow>")
 
 
 _STARTED = "lakeflow_pipeline_active_update_start_timestamp_seconds and lakeflow_pipeline_active_updates > 0"
-_AT_WORK = PIPELINE.worst(PIPELINE.age(_STARTED.replace("seconds ", 'seconds{state!="queued"} ')))
-_SILENT_FOR = f"min by ({PIPELINE.key}) {PIPELINE.now(PIPELINE.age('lakeflow_pipeline_last_event_timestamp_seconds'))}"
+_AT_WORK = PIPELINE.worst(_age(_STARTED.replace("seconds ", 'seconds{state!="queued"} ')))
+_SILENT_FOR = f"min by ({PIPELINE.key}) {PIPELINE.now(_age('lakeflow_pipeline_last_event_timestamp_seconds'))}"
 _SILENT = PIPELINE.both(PIPELINE.above(_SILENT_FOR, "silence_seconds"), PIPELINE.above(_AT_WORK, "silence_seconds"))
 _HAS_BACKLOG = '{__name__=~"lakeflow_flow_backlog_(bytes|records|files|seconds)"} > 0'
-_STALLED = _while_running(PIPELINE.age("lakeflow_flow_last_progress_timestamp_seconds"))
+_STALLED = _while_running(_age("lakeflow_flow_last_progress_timestamp_seconds"))
 _BACKLOG = "lakeflow_flow_backlog_bytes"
 _RISING = " and ".join(
     f"avg_over_time({_BACKLOG}[15m] offset {newer}m) > avg_over_time({_BACKLOG}[15m] offset {newer + 15}m)".replace(
@@ -64,6 +73,13 @@ _RISING = " and ".join(
     )
     for newer in (0, 15, 30)
 )
+_GROWTH = _or_in_bursts(
+    f"delta({_BACKLOG}[1h]) and {_RISING}",
+    f"({_BACKLOG} - {_BACKLOG} offset 3h) / 3 and {_BACKLOG} > {_BACKLOG} offset 90m "
+    f"and {_BACKLOG} offset 90m > {_BACKLOG} offset 3h",
+)
+# A window of an hour holds one hourly burst, except for some minutes in which it holds none or two.
+_STEADILY: dict[str, Any] = {"wait": "15m", "keep": "15m"}
 _CONTINUOUS = 'lakeflow_pipeline_info{continuous="true"} == 1'
 _LAST_UPDATE, _LAST_HOUR = (
     "lakeflow_expectation_last_update_records{}",
@@ -73,7 +89,10 @@ _EXPECTATIONS = (
     f"({_failed_share(_LAST_UPDATE)} unless on ({PIPELINE.key}) {_CONTINUOUS}) "
     f"or ({_failed_share(_LAST_HOUR)} and on ({PIPELINE.key}) {_CONTINUOUS})"
 )
-_ERRORS = PIPELINE.worst(_increase("lakeflow_pipeline_errors_total", "15m", f"{REPLICA}, pipeline_id"))
+_IN_A_QUARTER, _IN_AN_HOUR = (
+    _increase("lakeflow_pipeline_errors_total", window, f"{REPLICA}, pipeline_id") for window in ("15m", "1h")
+)
+_ERRORS = PIPELINE.worst(_or_in_bursts(_IN_A_QUARTER, f"{_IN_AN_HOUR} / 4"))
 _ERRORS_BEFORE = PIPELINE.worst(
     _increase("lakeflow_pipeline_errors_total", "6h", f"{REPLICA}, pipeline_id", "offset 1h")
 )
@@ -98,7 +117,7 @@ ALERTS = [
         says="is at work but has logged no event",
         figure="for {{ $value | humanizeDuration }}",
         action="Look at the update: it may hang, or wait for a cluster. If it works, Databricks' events API may be "
-        "leaving out its progress; then raise this pipeline's threshold.",
+        "leaving out its progress; then set warehouse_id, or raise this pipeline's threshold.",
     ),
     PIPELINE.alert(
         "FlowStalled",
@@ -127,10 +146,11 @@ ALERTS = [
     PIPELINE.alert(
         "BacklogGrowing",
         "warning",
-        PIPELINE.above(PIPELINE.worst(_while_running(f"delta({_BACKLOG}[1h]) and {_RISING}")), "backlog_growth_bytes"),
+        PIPELINE.above(PIPELINE.worst(_while_running(_GROWTH)), "backlog_growth_bytes"),
         wait="5m",
-        summary="A flow's backlog has grown in each quarter of the last hour.",
-        says="is falling behind" + _worst_flow(f"topk(1, delta({_BACKLOG}[1h]))"),
+        keep="15m",
+        summary="A flow's backlog has grown in each quarter of the last hour; with hourly events, for three hours.",
+        says="is falling behind" + _worst_flow(f"topk(1, delta({_BACKLOG}[75m]))"),
         figure="by {{ $value | humanize }}B in an hour",
         action="Data comes faster than the flow reads it. Raise the flow's limit per batch, or give it more compute.",
     ),
@@ -160,6 +180,7 @@ ALERTS = [
             _CONTINUOUS,
             f"{_AT_WORK} > 3600",
         ),
+        **_STEADILY,
         summary="A continuous flow wrote almost nothing in the last hour.",
         says="writes too few rows" + _worst_flow("bottomk(1, increase(lakeflow_flow_output_rows_total[1h]))"),
         figure='{{ $value | printf "%.0f" }} in an hour',
@@ -169,6 +190,7 @@ ALERTS = [
         "DroppingRows",
         "warning",
         PIPELINE.above(PIPELINE.worst(_increase("lakeflow_flow_dropped_records_total", "1h")), "dropped_rows_per_hour"),
+        **_STEADILY,
         summary="A flow's expectations drop many rows.",
         says="drops rows" + _worst_flow("topk(1, increase(lakeflow_flow_dropped_records_total[1h]))"),
         figure='{{ $value | printf "%.0f" }} in an hour',
@@ -180,6 +202,7 @@ ALERTS = [
         "warning",
         PIPELINE.above(PIPELINE.worst(_EXPECTATIONS), "expectation_failure_ratio"),
         wait="5m",
+        keep="15m",
         summary="Many records fail an expectation: in the last update, or for a continuous pipeline in the last hour.",
         says="has bad records" + PIPELINE.lookup(f"topk(1, {_EXPECTATIONS})", " for <expectation> on <dataset>"),
         figure="{{ $value | humanizePercentage }}",
@@ -191,9 +214,10 @@ ALERTS = [
         "warning",
         # Three times the earlier rate: 6 hours are 24 quarters.
         PIPELINE.without(PIPELINE.above(_ERRORS, "error_spike_count", ">="), f"{_ERRORS} <= 3 * {_ERRORS_BEFORE} / 24"),
+        keep="15m",
         summary="A pipeline logs far more errors than before.",
         says="logs many errors"
-        + PIPELINE.lookup("topk(1, increase(lakeflow_pipeline_errors_total[15m]))", ", mostly <error_class>"),
+        + PIPELINE.lookup("topk(1, increase(lakeflow_pipeline_errors_total[1h]))", ", mostly <error_class>"),
         figure='{{ $value | printf "%.0f" }} in 15 minutes',
         action="Flows that fail and restart keep an update alive while it does nothing. Read the errors in its log.",
         needs_fresh_data=False,

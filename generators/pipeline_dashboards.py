@@ -194,6 +194,12 @@ BACKLOG = Dashboard(
                     f"{_BYTES} > 0 and {_TREND} * 3600 > 10e6",
                     "yellow",
                 ),
+                count(
+                    "Flows without figures",
+                    "They run, but report no rows or backlog. The events API may leave these out: set warehouse_id.",
+                    f"{gauge(f'lakeflow_flow_without_figures{{{P}}}', FLOW)} == 1",
+                    "yellow",
+                ),
             ],
         ),
         (

@@ -4,7 +4,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from programs import ROOT
+import spark as real_spark
+from lakeflow_simulator.warehouse import WAREHOUSE_ID
+from programs import ON_SPARK, ROOT
 from rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,7 +31,33 @@ def rig(tmp_path):
         if rig.exporter:  # the core contains a bug in a feed or collector, so each test looks for one
             assert not rig.scrape().select("exporter_records_skipped_total", reason="collector_error")
         refused = [r for r in rig.sim.requests if r.status == 400 and not r.path.endswith("/get")]
-        assert not [r for r in refused if "job_id" not in r.params.values]
+        assert not [r for r in refused if "job_id" not in r.params.values and "/warehouses/" not in r.path]
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    session = real_spark.session(tmp_path_factory.mktemp("spark"))
+    yield session
+    session.stop()
+
+
+@pytest.fixture(
+    params=[
+        pytest.param((engine, transport), id=f"{engine}-{transport}", marks=ON_SPARK if engine == "spark" else ())
+        for engine in ("light", "spark")
+        for transport in ("rest", "connector")
+    ]
+)
+def sql(request, tmp_path):
+    """A function that gives a rig's simulator its SQL engine, and returns the workspace's settings to reach it."""
+    engine, transport = request.param
+
+    def sql(rig, *feeds, **settings):
+        if engine == "spark":
+            rig.sim.warehouse.engine = real_spark.engine(request.getfixturevalue("spark"), tmp_path)
+        return {"warehouse_id": WAREHOUSE_ID, "sql_transport": transport, "sql_feeds": list(feeds), **settings}
+
+    return sql
 
 
 @pytest.fixture

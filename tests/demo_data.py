@@ -4,7 +4,7 @@ import re
 import subprocess
 from contextlib import contextmanager
 
-from lakeflow_simulator.company import CONFIG, Company
+from lakeflow_simulator.company import CONFIG, WORKSPACE_CONFIG, Company
 from paging import prometheus
 from programs import tool
 from rig import DAY, MINUTE, T0, FakeClock, Rig
@@ -22,7 +22,7 @@ EXPORTERS = [
 def write_blocks(folder, start, span):
     clock, samples = FakeClock(start), {}
     with Rig(folder, Company(clock.now), clock) as rig:
-        rig.start(**CONFIG, warm_up=STEP)
+        rig.start(workspace=WORKSPACE_CONFIG, **CONFIG, warm_up=STEP)
         while clock.time < start + span:
             m = rig.poll(STEP)
             for series, value in re.findall(r"^([^#].*) (\S+)$", m.text, re.MULTILINE):

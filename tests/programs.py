@@ -19,6 +19,7 @@ from rig import Metrics
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 EXPORTER = str(BIN / "lakeflow-exporter")
+ON_SPARK = [pytest.mark.tools, pytest.mark.xdist_group("spark")]  # one worker, and so one Spark
 
 
 def tool(name):

@@ -89,8 +89,8 @@ class Rig:
     def workspace(self):
         return self.exporter.workspaces[0]
 
-    def config(self, **settings):
-        workspace = {"name": "test", "host": self.sim.url, "token_file": self.token_file}
+    def config(self, workspace=None, **settings):
+        workspace = {"name": "test", "host": self.sim.url, "token_file": self.token_file, **(workspace or {})}
         return Config(**{"workspaces": [workspace], "warm_up": 0, "max_requests_per_second": 10_000, **settings})
 
     def start(self, since=None, poll=True, **settings):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from lakeflow_exporter import _reference
-from lakeflow_simulator.company import CONFIG, Company
+from lakeflow_simulator.company import CONFIG, WORKSPACE_CONFIG, Company
 from rig import DAY, HOUR, MINUTE, FakeClock, Rig
 
 
@@ -13,7 +13,7 @@ from rig import DAY, HOUR, MINUTE, FakeClock, Rig
 def scrapes(tmp_path_factory):
     clock = FakeClock()
     with Rig(tmp_path_factory.mktemp("demo"), Company(clock.now), clock) as rig:
-        return [rig.start(**CONFIG), *(rig.poll(20) for _ in range(8 * MINUTE // 20))]
+        return [rig.start(workspace=WORKSPACE_CONFIG, **CONFIG), *(rig.poll(20) for _ in range(8 * MINUTE // 20))]
 
 
 def test_every_metric_shows(scrapes):
@@ -30,6 +30,9 @@ def test_its_jobs_have_each_trouble(scrapes):
         return {name for name, due in last.by("job_name", metric).items() if due < now}
 
     assert first.total("job_info") >= 40
+    dear = {"job_name": "customer_360"}
+    assert first("job_last_run_list_cost_usd", **dear) > 9 * first("job_run_list_cost_baseline_usd", **dear)
+    assert (first("workspace_unseen_jobs"), set(first.by("feed", "exporter_feed_up").values())) == (1, {1})
     assert first("job_consecutive_failures", job_name="finance_reconciliation") >= 60
     assert last.by("result", "job_runs_total", job_name="partner_feed_import").keys() == {"succeeded", "failed"}
     assert last("job_last_run_duration_seconds", job_name="customer_360") > 180

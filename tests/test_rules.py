@@ -316,20 +316,20 @@ def test_too_few_rows_after_a_whole_hour(bare, hit):
     bare.pipeline(continuous="true")
     bare.update()
     bare.put("flow_output_rows_total", lambda time: time / 3600 * (90 if hit else 110), **FLOW)
-    bare.expect(70, *when(hit, ("PipelineTooFewRows", 61, FOREVER)))
+    bare.expect(80, *when(hit, ("PipelineTooFewRows", 76, FOREVER)))
 
 
 @hit_or_miss
 def test_dropped_rows_and_an_error_spike(t, hit):
     t.put("flow_dropped_records_total", lambda time: (time >= 4200) * (105 if hit else 95), **FLOW)
     t.put("pipeline_errors_total", lambda time: (time >= 4200) * (12 if hit else 8), **PIPELINE, error_class="X")
-    t.expect(80, *when(hit, ("PipelineDroppingRows", 70, FOREVER), ("PipelineErrorSpike", 70, FOREVER)))
+    t.expect(90, *when(hit, ("PipelineDroppingRows", 85, FOREVER), ("PipelineErrorSpike", 70, FOREVER)))
 
 
 def test_a_steady_rate_of_errors_is_no_spike(t):
     t.step = 5
     t.put("pipeline_errors_total", lambda time: time / 60, **PIPELINE, error_class="X")
-    t.expect(480, ("PipelineErrorSpike", 10, 180))  # until there is a past to compare with
+    t.expect(480, ("PipelineErrorSpike", 10, 195))  # until there is a past to compare with
 
 
 @hit_or_miss
@@ -343,6 +343,63 @@ def test_expectations_by_the_last_update_or_by_the_last_hour(bare, hit, continuo
         bare.put("expectation_records_total", lambda time, rate=rate: time * rate, **check, outcome=outcome)
         bare.put("expectation_last_update_records", count, 1, **check, outcome=outcome)
     bare.expect(10, *when(hit, ("PipelineExpectationFailing", 6, FOREVER)))
+
+
+@pytest.mark.parametrize("trouble", [False, True], ids=["healthy", "in trouble"])
+def test_flow_alerts_do_not_flap_when_events_come_in_hourly_bursts(bare, trouble):
+    bursts = [0, 66, 118, 186, 242, 296, 364, 420, 488]  # a warehouse takes now more and now less time to start
+
+    def by_table(value):
+        """What the table, which is an hour behind, had at the last burst."""
+        return lambda time: value(max(60 * burst for burst in bursts if 60 * burst <= time) - 3600)
+
+    def rising(per_hour):
+        return by_table(lambda time: (time + 3600) / 3600 * per_hour)
+
+    bare.step = 2
+    bare.exporter()
+    bare.pipeline(continuous="true")
+    bare.put("exporter_feed_interval_seconds", 3600, feed="event_table")
+    bare.put("exporter_feed_last_success_timestamp_seconds", by_table(int), feed="event_table")
+    bare.update(last_event=by_table(int))
+    bare.put("flow_last_progress_timestamp_seconds", by_table(int), **FLOW)
+    bare.put("flow_backlog_bytes", rising(11.9e6 if trouble else 1e6), **FLOW)
+    bare.put("flow_output_rows_total", rising(60 if trouble else 150), **FLOW)
+    bare.put("flow_dropped_records_total", rising(150 if trouble else 60), **FLOW)
+    bare.put("pipeline_errors_total", rising(16), **PIPELINE, error_class="X")
+    for outcome, rate in (("passed", 1000), ("failed", 20 if trouble else 5)):
+        bare.put("expectation_records_total", rising(rate), **PIPELINE, dataset="d", expectation="e", outcome=outcome)
+    firing = {"PipelineExpectationFailing": 72, "PipelineDroppingRows": 82, "PipelineTooFewRows": 202}
+    firing["PipelineBacklogGrowing"] = 192
+    bare.expect(500, *when(trouble, *((name, start, FOREVER) for name, start in firing.items())))
+
+
+def test_a_flow_that_stalls_is_noticed_through_a_table_too(t):
+    t.step = 5
+    t.put("exporter_feed_interval_seconds", 3600, feed="event_table")
+    t.put("exporter_feed_last_success_timestamp_seconds", lambda time: time // 3600 * 3600 - 3600, feed="event_table")
+    t.update(last_event=600)
+    t.expect(150, ("PipelineSilent", 120, FOREVER))
+
+
+# Cost
+
+
+@pytest.mark.parametrize(("usual", "last", "fires"), [(10, 31, True), (10, 29, False), (1, 10, False)])
+def test_an_expensive_run(t, usual, last, fires):
+    t.put("job_run_list_cost_baseline_usd", usual, **JOB)
+    t.put("job_last_run_list_cost_usd", lambda time: last if 120 <= time < 360 else usual, **JOB)
+    t.expect(10, *when(fires, ("JobRunCostHigh", 2, 6)))
+
+
+@pytest.mark.parametrize(("usual", "yesterday", "fires"), [(200, 410, True), (200, 390, False), (10, 100, False)])
+def test_a_jump_in_spend(t, usual, yesterday, fires):
+    for replica in "ab":
+        t.instance = replica
+        for sku in ("x", "y"):
+            t.put("workspace_list_cost_usd", yesterday / 2, sku=sku, window="1d")
+            t.put("workspace_list_cost_usd", (6 * usual + yesterday) / 2, sku=sku, window="7d")
+    t.expect(3, *when(fires, ("WorkspaceSpendJump", 0, FOREVER)))
 
 
 # The exporter

@@ -4,7 +4,7 @@ from typing import Any
 
 from lakeflow_collectors._shared import forget_idle, set_flag
 from lakeflow_exporter import Collector, Context, Counter, Gauge
-from lakeflow_exporter.records import FlowProgress, UpdateStarted
+from lakeflow_exporter.records import ActiveUpdates, FlowProgress, Pipeline, UpdateStarted
 
 _PER_FLOW: dict[str, Any] = {"per": "pipeline", "labels": ("flow",), "expires": True}
 
@@ -35,7 +35,19 @@ OUTPUT_ROWS = Counter(
 UPSERTED_ROWS = Counter("lakeflow_flow_upserted_rows_total", "Rows upserted by a CDC flow.", **_PER_FLOW)
 DELETED_ROWS = Counter("lakeflow_flow_deleted_rows_total", "Rows deleted by a CDC flow.", **_PER_FLOW)
 
-collector = Collector(STATUS, LAST_PROGRESS, LAST_DURATION, LATENCY, OUTPUT_ROWS, UPSERTED_ROWS, DELETED_ROWS)
+NO_FIGURES = Gauge(
+    "lakeflow_flow_without_figures",
+    "1 for a continuous pipeline's flow that has run for 10 minutes and reported no rows, backlog or latency. "
+    "The events API may be leaving them out.",
+    fades=True,
+    **_PER_FLOW,
+)
+
+collector = Collector(
+    *(STATUS, LAST_PROGRESS, LAST_DURATION, LATENCY, NO_FIGURES), *(OUTPUT_ROWS, UPSERTED_ROWS, DELETED_ROWS)
+)
+
+FIGURES_DUE_AFTER = 600
 
 # Events can share a timestamp; then the later stage wins. Any other status is later than these.
 _STAGES = ("queued", "planning", "starting", "running", "idle")
@@ -53,7 +65,9 @@ def follow(event: FlowProgress, context: Context) -> None:
     figures = (event.output_rows, event.upserted_rows, event.deleted_rows, event.backlog, event.latency)
     if event.status is None and all(figure is None for figure in figures):
         return  # executor time alone, which is reported after the flow's end too
-    note = context.memory.setdefault(flow, {"time": 0, "status": [0, 0], "latency": 0})
+    note = context.memory.setdefault("flows", {}).setdefault(flow, {"time": 0, "status": [0, 0], "latency": 0})
+    if any(figure is not None for figure in figures) and time >= note.get("figures", 0):
+        note["figures"] = time
     if time > note["time"]:
         note["time"] = time
         context.set(LAST_PROGRESS, time, flow=flow)
@@ -64,6 +78,7 @@ def follow(event: FlowProgress, context: Context) -> None:
         place = [time, _STAGES.index(event.status) if event.status in _STAGES else len(_STAGES)]
         if place >= note["status"]:
             note["status"] = place
+            note["running_since"] = (note.get("running_since") or time) if event.status == "running" else None
             set_flag(context, STATUS, "status", event.status, flow=flow)
     if event.status in _STARTS + _ENDS:
         _time_the_flow(event, note, context)
@@ -85,4 +100,30 @@ def _time_the_flow(event: FlowProgress, note: dict[str, Any], context: Context) 
 
 @collector.on(UpdateStarted)
 def tidy(event: UpdateStarted, context: Context) -> None:
-    forget_idle(context.memory, event.time)
+    forget_idle(context.memory.get("flows", {}), event.time)
+
+
+@collector.on(Pipeline)
+def note_mode(pipeline: Pipeline, context: Context) -> None:
+    context.memory["continuous"] = pipeline.continuous
+
+
+@collector.on(ActiveUpdates)
+def look_for_figures(active: ActiveUpdates, context: Context) -> None:
+    """A flow of a triggered update may rightly report nothing until it completes."""
+    running = [update.start or 0 for update in active.updates if update.state == "running"]
+    flows = context.memory.get("flows", {}) if running and context.memory.get("continuous") else {}
+    silent = sorted(
+        flow
+        for flow, note in flows.items()
+        if note.get("running_since") and note.get("figures", 0) < running[0] <= note["status"][0]
+        if context.now - max(note["running_since"], running[0]) >= FIGURES_DUE_AFTER
+    )
+    context.replace(NO_FIGURES, [({"flow": flow}, 1) for flow in silent])
+    if silent and not context.memory.get("told"):
+        context.log(
+            "a running flow reports no figures: the events API may leave them out, so set warehouse_id to read them "
+            "from a table",
+            flow=silent[0],
+        )
+    context.memory["told"] = bool(silent)

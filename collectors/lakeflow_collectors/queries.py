@@ -4,7 +4,7 @@ from typing import Any
 
 from lakeflow_collectors._shared import forget_idle
 from lakeflow_exporter import Collector, Context, Counter, Gauge, Histogram
-from lakeflow_exporter.records import QueryFinished, QueryTask
+from lakeflow_exporter.records import QueryFigures, QueryFinished, QueryTask
 
 _ORIGIN = ("task_key", "pipeline_id", "pipeline_name", "warehouse_id")
 _PER_ORIGIN: dict[str, Any] = {"per": "any", "labels": _ORIGIN, "detail": True, "expires": True}
@@ -49,33 +49,35 @@ collector = Collector(
 )
 
 
-@collector.on(QueryFinished)
-def count(query: QueryFinished, context: Context) -> None:
+@collector.on(QueryFigures)
+def count(query: QueryFigures, context: Context) -> None:
     origin = {
         "task_key": query.task.task_key if query.task else None,
         "pipeline_id": query.pipeline_id,
         "pipeline_name": query.pipeline_name,
         "warehouse_id": query.warehouse_id,
     }
-    context.add(QUERIES, result=query.result, **origin)
+    if isinstance(query, QueryFinished):
+        context.add(QUERIES, result=query.result, **origin)
+        context.observe(DURATION, query.duration, warehouse_id=query.warehouse_id)
     context.add(ROWS_READ, query.rows_read, **origin)
     context.add(ROWS_WRITTEN, query.rows_written, **origin)
     context.add(READ_BYTES, query.read_bytes, **origin)
     context.add(WRITTEN_BYTES, query.written_bytes, **origin)
     context.add(SPILLED_BYTES, query.spilled_bytes, **origin)
-    context.observe(DURATION, query.duration, warehouse_id=query.warehouse_id)
     if query.task and query.task.whole:
         _add_to_last_run(query, query.task, context)
 
 
-def _add_to_last_run(query: QueryFinished, task: QueryTask, context: Context) -> None:
+def _add_to_last_run(query: QueryFigures, task: QueryTask, context: Context) -> None:
     note = context.memory.get(task.task_key)
     if note is None or (note["run"] != task.run_id and task.start > note["time"]):
         forget_idle(context.memory, task.start)
         note = context.memory[task.task_key] = {"run": task.run_id, "time": task.start, "sums": [None] * 3}
     if note["run"] != task.run_id:
         return
-    amounts = {LAST_QUERIES: 1, LAST_ROWS_READ: query.rows_read, LAST_ROWS_WRITTEN: query.rows_written}
+    queries = int(isinstance(query, QueryFinished)) or None
+    amounts = {LAST_QUERIES: queries, LAST_ROWS_READ: query.rows_read, LAST_ROWS_WRITTEN: query.rows_written}
     for place, (gauge, amount) in enumerate(amounts.items()):
         if amount is not None:
             note["sums"][place] = (note["sums"][place] or 0) + amount

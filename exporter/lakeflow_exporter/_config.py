@@ -53,6 +53,23 @@ def _ordinal(value: object) -> object:
     return match[1] if (match := re.fullmatch(r".+-(\d+)", str(value))) else value
 
 
+def _warehouse_id(text: str) -> str:
+    """The UI shows the id as the end of an HTTP path."""
+    if not (match := re.fullmatch(r"(?:/?sql/[\d.]+/(?:warehouses|endpoints)/)?([\w-]+)", text.strip(), re.ASCII)):
+        raise ValueError("it is no warehouse's id: copy the last part of its HTTP path, like 4b9b953939869799")
+    return match[1]
+
+
+def _table(text: str) -> str:
+    """The name as it can stand in a statement. Unity Catalog allows no space, dot or slash in any part."""
+    if re.fullmatch(r"system(\.lakeflow(_pipeline_events_preview)?\.pipeline_events)?", text):
+        return "system"
+    parts = [re.fullmatch(r"(`?)([\w-]{1,255})\1", part) for part in text.split(".")]
+    if len(parts) != 3 or not all(parts):
+        raise ValueError(f"{text!r} is no table: write it as catalog.schema.table, with letters, digits, _ and -")
+    return ".".join(f"`{part[2]}`" for part in parts if part)
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -76,6 +93,9 @@ def _pattern(value: object) -> re.Pattern[str]:
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
+SqlInterval = Annotated[Duration, Field(ge=60)]
+SqlFeedName = Literal["event_table", "query_table", "cost", "table_lineage", "fleet"]
+WorkspaceId = Annotated[str, Field(pattern=r"^\d+$")]
 Pattern = Annotated[re.Pattern[str], BeforeValidator(_pattern)]
 
 
@@ -101,8 +121,14 @@ class WorkspaceConfig(_Section):
     azure_client_id: str | None = None
     azure_client_secret_file: Path | None = None
     azure_tenant_id: str | None = None
-    warehouse_id: str | None = None
+    workspace_id: WorkspaceId | None = None
+    warehouse_id: Annotated[str, AfterValidator(_warehouse_id)] | None = None
     sql_transport: Literal["connector", "rest"] = "connector"
+    sql_feeds: list[SqlFeedName] = list(get_args(SqlFeedName))
+    event_log_tables: Annotated[
+        list[Annotated[str, AfterValidator(_table)]], BeforeValidator(_listed), Field(min_length=1)
+    ] = ["system"]
+    fleet_workspace_ids: Annotated[list[WorkspaceId], BeforeValidator(_listed)] | None = None
     stream_volume: str | None = None
 
 
@@ -176,6 +202,13 @@ class MetricsConfig(_Section):
         return (is_included or _any_matches(self.enable, name)) and not self.excludes(name)
 
 
+class SqlConfig(_Section):
+    interval: SqlInterval = 3600.0
+    cost_interval: SqlInterval = 21600.0
+    events_interval: SqlInterval | None = None
+    timeout: Annotated[Duration, Field(gt=0)] = 600.0
+
+
 class Config(_Section):
     workspaces: list[WorkspaceConfig] = []
     collectors: dict[str, bool] = {}
@@ -184,6 +217,7 @@ class Config(_Section):
     tags: list[str] = ["team", "env"]
     overrides: list[Override] = []
     metrics: MetricsConfig = MetricsConfig()
+    sql: SqlConfig = SqlConfig()
     poll_interval: Annotated[Duration, Field(gt=0)] = 15.0
     warm_up: Duration = 120.0
     max_series: Annotated[int, Field(gt=0)] = 1_000_000

@@ -48,7 +48,9 @@ class Exporter:
             health = _health.Health(name, host, config.poll_interval, clock)
             store = Store(name, self.limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
             policy = Policy(config, health, looks_back_to=since if once else None)
-            self.workspaces.append(Workspace(settings, health, store, policy, config, selection, clock, since))
+            self.workspaces.append(
+                Workspace(settings, health, store, policy, config, selection, clock, since, once, self._workspace_ids)
+            )
 
     @property
     def is_ready(self) -> bool:
@@ -74,6 +76,11 @@ class Exporter:
         readings += _health.process_readings(self.limit.held, self.limit.refused)
         own = [family for family in (*_families(readings), *self._process.collect()) if self._wants(family)]
         return View(own, [workspace.writer.snapshot for workspace in self.workspaces])
+
+    def _workspace_ids(self) -> set[str]:
+        """Those of other shards are known only if the config gives them."""
+        ids = [w.health.workspace_id for w in self.workspaces] + [w.workspace_id for w in self.config.workspaces]
+        return set(filter(None, ids))
 
     def _wants(self, family: Family) -> bool:
         return not self.config.metrics.excludes(family.samples[0].name)

@@ -53,13 +53,28 @@ SKIPPED = Counter(
     per="workspace",
     labels=("feed", "reason"),
 )
+STATEMENTS = Counter(
+    "lakeflow_exporter_sql_statements_total",
+    "Statements sent to the SQL warehouse, by result: succeeded, failed or timed_out.",
+    per="workspace",
+    labels=("feed", "result"),
+)
+STATEMENT_SECONDS = Counter(
+    "lakeflow_exporter_sql_statement_seconds_total",
+    "Time that statements took, the warehouse's start included. It stays awake, and is billed, for longer.",
+    per="workspace",
+    labels=("feed",),
+)
 SERIES = Gauge("lakeflow_exporter_series", "Series held, as counted against max_series.", per="any")
 REFUSED = Counter(
     "lakeflow_exporter_series_refused_total", "Times that a new series was refused because of max_series.", per="any"
 )
 BUILD_INFO = Gauge("lakeflow_exporter_build_info", "Always 1.", per="any", labels=("version", "python_version"))
 
-WORKSPACE_METRICS = (UP, WORKSPACE_INFO, FEED_UP, FEED_INTERVAL, FEED_COMPLETE, OBJECTS, REQUESTS, SKIPPED)
+WORKSPACE_METRICS = (
+    *(UP, WORKSPACE_INFO, FEED_UP, FEED_INTERVAL, FEED_COMPLETE, OBJECTS, REQUESTS, SKIPPED),
+    *(STATEMENTS, STATEMENT_SECONDS),
+)
 PROCESS_METRICS = (SERIES, REFUSED, BUILD_INFO)
 
 Reading = tuple[Metric, dict[str, str], float]
@@ -90,7 +105,7 @@ class Health:
         self._patience = 1.5 * poll_interval
         self._last_answer: float | None = None
         self.up = False
-        self._counts: collections.Counter[tuple[Counter, str, str]] = collections.Counter()
+        self._counts: dict[tuple[Counter, *tuple[str, ...]], float] = collections.defaultdict(float)
         self._counting = threading.Lock()
         self._skipped = Once()
 
@@ -104,6 +119,11 @@ class Health:
     def count_request(self, api: str, code: str) -> None:
         with self._counting:
             self._counts[REQUESTS, api, code] += 1
+
+    def count_statement(self, feed: str, result: str, seconds: float) -> None:
+        with self._counting:
+            self._counts[STATEMENTS, feed, result] += 1
+            self._counts[STATEMENT_SECONDS, feed] += seconds
 
     def skip(self, feed: str, reason: str, record: str, why: str) -> None:
         """Counts each record once, however often overlapping polls bring it, and logs each cause once."""
@@ -130,8 +150,8 @@ class Health:
             yield OBJECTS, {"kind": kind, "visible": str(visible).lower()}, count
         with self._counting:
             counts = sorted(self._counts.items(), key=lambda item: item[0][1:])
-        for (metric, *values), count in counts:
-            yield metric, dict(zip(metric.labels, map(str, values), strict=True)), count
+        for (metric, *values), total in counts:
+            yield metric, dict(zip(metric.labels, map(str, values), strict=True)), total
 
 
 def process_readings(series: int, refused: int) -> Iterable[Reading]:

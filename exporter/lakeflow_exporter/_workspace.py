@@ -1,5 +1,6 @@
 """One workspace's feeds, writer and health, put together. Each feed polls in a thread of its own."""
 
+import math
 import random
 import threading
 import time
@@ -7,59 +8,30 @@ import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from lakeflow_exporter._clock import MINUTE, Clock
+from lakeflow_exporter._clock import HOUR, MINUTE, Clock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._core.notices import Notice
 from lakeflow_exporter._core.policy import Policy
+from lakeflow_exporter._core.seen import Seen
 from lakeflow_exporter._core.state import State
 from lakeflow_exporter._core.store import Store
 from lakeflow_exporter._core.writer import Writer
 from lakeflow_exporter._databricks.budget import Budget, Priority
 from lakeflow_exporter._databricks.client import Client
-from lakeflow_exporter._errors import DatabricksError, UnauthorizedError, UnreachableError, UsageError, one_line
-from lakeflow_exporter._feeds.base import FeedSource, RestFeed
-from lakeflow_exporter._feeds.event_history import EventHistoryFeed
-from lakeflow_exporter._feeds.events import EventsFeed
-from lakeflow_exporter._feeds.jobs import JobsFeed
+from lakeflow_exporter._errors import DatabricksError, UnauthorizedError, UnreachableError, one_line
+from lakeflow_exporter._feed_list import feeds_for
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.lookup import Lookup
-from lakeflow_exporter._feeds.pipelines import PipelineSettingsFeed, PipelinesFeed
-from lakeflow_exporter._feeds.queries import QueriesFeed
-from lakeflow_exporter._feeds.run_history import RunHistoryFeed
-from lakeflow_exporter._feeds.runs import RunsFeed
 from lakeflow_exporter._health import FeedHealth, Health
 from lakeflow_exporter._plugin import Batch, Feed
+from lakeflow_exporter._sql.bursts import Bursts
+from lakeflow_exporter._sql.feed import SqlFeed
+from lakeflow_exporter._sql.warehouse import Warehouse
 from lakeflow_exporter.records import Definition
 
-# In the order of a single pass. History comes first, as it finds what began before counting did.
-BUNDLED_FEEDS: tuple[type[RestFeed], ...] = (
-    JobsFeed,
-    RunHistoryFeed,
-    RunsFeed,
-    PipelinesFeed,
-    PipelineSettingsFeed,
-    EventHistoryFeed,
-    EventsFeed,
-    QueriesFeed,
-)
 READY_AFTER = ("jobs", "runs", "pipelines")
 PUBLISH_EVERY = 0.5
-
-
-def feeds_for(selection: Selection) -> list[type[Feed]]:
-    """The feeds that some collector wants, and those that they need."""
-    available: dict[str, type[Feed]] = {feed.name: feed for feed in BUNDLED_FEEDS}
-    for feed in selection.own_feeds:
-        if available.setdefault(feed.name, feed) is not feed:
-            raise UsageError(f"two feeds are named {feed.name}: turn off the collector that brings one")
-    wanted, waiting = set(), selection.wanted_feeds
-    while waiting:
-        name = waiting.pop()
-        if name not in available:
-            raise UsageError(f"a collector wants the feed {name}, but none brings it: pass it to Collector(feeds=)")
-        wanted.add(name)
-        waiting |= set(getattr(available[name], "needs", ())) - wanted
-    return [feed for name, feed in available.items() if name in wanted]
 
 
 class Workspace:
@@ -73,26 +45,36 @@ class Workspace:
         selection: Selection,
         clock: Clock,
         since: float,
+        once: bool,
+        own_workspaces: Callable[[], set[str]],
     ) -> None:
         self.health = health
         self._clock = clock
         self._client = Client(settings, Budget(config.max_requests_per_second), health, clock)
         self.link = self._client.link
         state = State(config.state_dir, health.name, health.log)
-        self.writer = Writer(state, store, selection, policy, health, clock, since)
-        self._lookup = Lookup(self.writer, policy, config.max_submitted_names, clock)
+        kinds = feeds_for(selection, settings)
+        tables = {kind.complements: kind.name for kind in kinds if issubclass(kind, BundledFeed) and kind.complements}
+        seen = Seen(state, tables, patient_until=math.inf if once else clock.now() + HOUR)
+        self._warehouse = Warehouse(settings, self._client, config.sql.timeout, health, clock)
+        self.writer = Writer(state, seen, store, selection, policy, health, clock, since)
+        self._lookup = Lookup(self.writer, policy, config.max_submitted_names, own_workspaces, clock)
         self._stopping = threading.Event()
         self._reporting = threading.Lock()
         self._feeds: dict[str, tuple[Feed, FeedSource]] = {}
         self._wake: dict[str, threading.Event] = {}
-        for kind in feeds_for(selection):
+        for kind in kinds:
             priority = getattr(kind, "priority", Priority.LISTING)
             source = FeedSource(kind.name, priority, self._client, self.writer, health, clock)
-            feed = kind(source, self._lookup, config) if issubclass(kind, RestFeed) else kind(source)
+            feed = self._make(kind, source, config)
             self._feeds[kind.name] = feed, source
             self._wake[kind.name] = threading.Event()
             complete_until = self.writer.complete_until.get(kind.name)
-            health.feeds[kind.name] = FeedHealth(kind.every * config.poll_interval, complete_until=complete_until)
+            interval = getattr(feed, "interval", kind.every * config.poll_interval)
+            health.feeds[kind.name] = FeedHealth(interval, complete_until=complete_until)
+        in_bursts = {name: feed.interval for name, (feed, _) in self._feeds.items() if isinstance(feed, SqlFeed)}
+        self._bursts = Bursts(self._warehouse, in_bursts, config.sql.interval, clock) if in_bursts else None
+        self._on_their_own = [name for name in self._feeds if name not in in_bursts]
 
     @property
     def is_ready(self) -> bool:
@@ -105,10 +87,12 @@ class Workspace:
 
     def poll_all(self, progress: Callable[[str, int], None] = lambda feed, records: None) -> None:
         """One pass over all feeds, in this thread. It ends early if the workspace cannot be read at all."""
-        for name in self._feeds:
+        for name in self._on_their_own:
             error = self.poll(name, partial(progress, name))
             if isinstance(error, UnreachableError | UnauthorizedError) and not self.health.up:
                 return
+        if self._bursts:
+            self._bursts.run_if_due(lambda name: self.poll(name, partial(progress, name)))
 
     def poll(self, name: str, progress: Callable[[int], None] = lambda records: None) -> Exception | None:
         """One poll of one feed. Whatever goes wrong is reported and returned, never raised."""
@@ -128,7 +112,10 @@ class Workspace:
         return error
 
     def threads(self) -> list[threading.Thread]:
-        loops = {name: partial(self._keep_polling, name) for name in self._feeds} | {"publish": self._keep_publishing}
+        loops: dict[str, Callable[[], None]] = {name: partial(self._keep_polling, name) for name in self._on_their_own}
+        loops["publish"] = self._keep_publishing
+        if self._bursts:
+            loops["sql"] = partial(self._keep_bursting, self._bursts)
         return [threading.Thread(target=loop, name=f"{self.health.name}/{n}", daemon=True) for n, loop in loops.items()]
 
     def close(self) -> None:
@@ -136,11 +123,19 @@ class Workspace:
         for wake in self._wake.values():
             wake.set()
         self.writer.close()
+        cancelling = threading.Thread(target=self._warehouse.cancel, daemon=True)
+        cancelling.start()
+        cancelling.join(1)
         self._client.close()
+
+    def _make(self, kind: type[Feed], source: FeedSource, config: Config) -> Feed:
+        if issubclass(kind, SqlFeed):
+            return kind(source, self._lookup, config, self._warehouse)
+        return kind(source, self._lookup, config) if issubclass(kind, BundledFeed) else kind(source)
 
     def _batches(self, feed: Feed, source: FeedSource) -> Iterator[Batch]:
         for batch in feed.poll():
-            if not isinstance(feed, RestFeed):  # the bundled feeds see to this themselves
+            if not isinstance(feed, BundledFeed):  # the bundled feeds see to this themselves
                 for subject in {record.subject for record in batch.records if not isinstance(record, Definition)}:
                     self._lookup.ensure(source, subject)
             yield batch
@@ -195,6 +190,13 @@ class Workspace:
                 self._stopping.wait(min(health.interval * min(failures, 4), longest) * random.uniform(0.8, 1))
             # A follower is woken by its leaders; its own timer only covers a leader that hangs.
             wake.wait(began + health.interval * (2 if leaders else 1) - time.monotonic())
+
+    def _keep_bursting(self, bursts: Bursts) -> None:
+        """Rows are joined to jobs and pipelines, so the first burst waits until those have been asked for."""
+        listings = [feed for name, feed in self.health.feeds.items() if name in ("jobs", "pipeline_settings")]
+        while not self._stopping.wait(PUBLISH_EVERY):
+            if self.health.up and all(feed.up is not None for feed in listings):
+                bursts.run_if_due(self.poll)
 
     def _keep_publishing(self) -> None:
         while not self._stopping.wait(PUBLISH_EVERY):

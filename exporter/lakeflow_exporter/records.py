@@ -403,21 +403,108 @@ class QueryTask(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class QueryFinished(Event):
-    """Its subject is its job, else its pipeline, else the workspace.
+class QueryFigures(Event):
+    """What a query read and wrote. Its subject is its job, else its pipeline, else the workspace.
 
+    It comes as part of `QueryFinished`, and later by itself if a second source has figures that the first lacked.
     `pipeline_id` and `pipeline_name` are set only where a job's query ran in a pipeline.
     """
 
     feed = "queries"
-    result: str
     task: QueryTask | None
     pipeline_id: str | None
     pipeline_name: str | None
     warehouse_id: str | None
-    duration: float | None
     rows_read: float | None
     rows_written: float | None
     read_bytes: float | None
     written_bytes: float | None
     spilled_bytes: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueryFinished(QueryFigures):
+    result: str
+    duration: float | None
+
+
+# Cost. A window is `1d`, `7d` or `30d`.
+
+
+class Usage(NamedTuple):
+    """`usd` is the list price, and is None if any of the usage has none."""
+
+    dbus: float | None
+    usd: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spend(State):
+    """A job's or a pipeline's usage by window, in whole UTC days. Only a job has the cost of runs."""
+
+    feed = "cost"
+    usage: Mapping[str, Usage]
+    last_run_usd: float | None
+    usual_run_usd: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkspaceSpend(State):
+    """All usage by SKU and window, and that of no watched job or pipeline by reason and window."""
+
+    feed = "cost"
+    by_sku: Mapping[tuple[str, str], Usage]
+    unattributed: Mapping[tuple[str, str], Usage]
+    billed_until: float | None
+
+
+# The region's system tables
+
+
+class FleetObject(NamedTuple):
+    """A job or pipeline of another workspace."""
+
+    workspace_id: str
+    id: str
+    name: str | None
+
+
+class FleetRuns(NamedTuple):
+    """The runs or updates that ended within a window: their count by result, and their `median`, `p95` and `max`."""
+
+    of: FleetObject
+    window: str
+    results: dict[str, float]
+    durations: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fleet(State):
+    feed = "fleet"
+    kind: Literal["job", "pipeline"]
+    runs: tuple[FleetRuns, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class UnseenJobs(State):
+    """Jobs of this workspace that its system table has, and REST does not show."""
+
+    feed = "fleet"
+    count: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobLineage(State):
+    """How many tables a job read and wrote in 30 days."""
+
+    feed = "table_lineage"
+    upstream: float | None
+    downstream: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FleetLineage(State):
+    """The same for the fleet: each job with its counts upstream and downstream."""
+
+    feed = "table_lineage"
+    jobs: tuple[tuple[FleetObject, float | None, float | None], ...]

@@ -9,9 +9,9 @@ from itertools import count
 from lakeflow_simulator.jobs import Job, Run, Task
 from lakeflow_simulator.protocol import DAY, Json
 from lakeflow_simulator.story import Story, cron, starts
+from lakeflow_simulator.warehouse import WAREHOUSE_ID
 from lakeflow_simulator.workspace import Workspace
 
-WAREHOUSE = "4b9b953939869799"
 STEPS = ("extract", "transform", "publish")
 
 _ORDINARY = {
@@ -141,5 +141,5 @@ def _analysts(workspace: Workspace, chance: random.Random) -> Story:
         yield start
         rows, status = chance.randrange(5_000_000), "FAILED" if chance.random() < 0.04 else "FINISHED"
         workspace.add_query(
-            start, chance.expovariate(0.5), status, warehouse=WAREHOUSE, rows_read_count=rows, read_bytes=rows * 20
+            start, chance.expovariate(0.5), status, warehouse=WAREHOUSE_ID, rows_read_count=rows, read_bytes=rows * 20
         )

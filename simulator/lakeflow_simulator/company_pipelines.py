@@ -49,6 +49,8 @@ def _continuous(workspace: Workspace, chance: random.Random, name: str, team: st
     pipeline.spec["tags"]["lakeflow_threshold_backlog_bytes"] = "5e7"
     update.define(flow, has_user_id="DROP")
     update.flow(update.start + 41, flow, "STARTING")
+    if name == "payments":  # it reports no figures
+        update.flow(update.start + 42, "main.payments.refunds")
     for batch, time in enumerate(starts(workspace.now(), 3, 0, history=40)):
         yield time
         if batch % 5 == 0:

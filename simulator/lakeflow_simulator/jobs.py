@@ -34,6 +34,7 @@ class Job:
     created: float
     creator: str = USER
     deleted: bool = False
+    deleted_at: float | None = None
     hidden: bool = False
     next_periodic_run: float | None = None
 

@@ -42,3 +42,9 @@ class Quirks:
     query_has_rows_written: bool = True
     serverless_query_delay: float = 0
     sees_serverless_queries: bool = True
+
+    # Tables
+    table_lag: float = 3600
+    events_table_is_beta: bool = True
+    tells_missing_grant: bool = True  # or calls the table not found
+    tells_workspace_id: bool = True

@@ -12,10 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
-from lakeflow_simulator import jobs_api, pipelines_api, queries_api
+from lakeflow_simulator import jobs_api, light_sql, pipelines_api, queries_api, statements_api
 from lakeflow_simulator.auth import Auth
 from lakeflow_simulator.protocol import ApiError, Json, Params
-from lakeflow_simulator.workspace import WORKSPACE_ID, Workspace
+from lakeflow_simulator.warehouse import Warehouse
+from lakeflow_simulator.workspace import Workspace
 
 # Path, handler, and the limit on requests per second with the name of the group that shares it.
 _ROUTES: list[tuple[str, Callable[..., Json], int, str]] = [
@@ -38,6 +39,7 @@ class Request:
     path: str
     params: Params
     headers: dict[str, str]
+    body: bytes = b""
     status: int = 0
 
 
@@ -58,6 +60,7 @@ class Simulator:
     def __init__(self, workspace: Workspace, port: int = 0) -> None:
         self.workspace = workspace
         self.auth = Auth(workspace.now)
+        self.warehouse = Warehouse(workspace, light_sql.run)
         self.requests: deque[Request] = deque(maxlen=20_000)
         self.intercept: Callable[[Request], Reply | None] = lambda request: None
         self.amend: Callable[[Request, Json], None] | None = None
@@ -65,7 +68,7 @@ class Simulator:
         self._this_second: Counter[str] = Counter()
         self._server = _Server(self, port)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-        workspace.site = f"{self.url}/?o={WORKSPACE_ID}"
+        workspace.site = f"{self.url}/?o={workspace.id}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=[0.02], name="simulator", daemon=True).start()
@@ -99,7 +102,8 @@ class Simulator:
         authorization = request.headers.get("authorization")
         match request.method, request.path.strip("/").split("/"):
             case "GET", [".well-known", "databricks-config"]:
-                return Reply(200, {"oidc_endpoint": f"{self.url}/oidc", "workspace_id": WORKSPACE_ID})
+                told = {"workspace_id": self.workspace.id} if self.workspace.quirks.tells_workspace_id else {}
+                return Reply(200, {"oidc_endpoint": f"{self.url}/oidc", **told})
             case "GET", ["oidc", ".well-known", "oauth-authorization-server"]:
                 base = f"{self.url}/oidc/v1"
                 return Reply(200, {"authorization_endpoint": f"{base}/authorize", "token_endpoint": f"{base}/token"})
@@ -112,6 +116,23 @@ class Simulator:
             if request.method == "GET" and (found := re.fullmatch(pattern, request.path)):
                 self._count_against(limit, group)
                 return Reply(200, handler(self.workspace, request.params, *found.groups()))
+        return self._route_sql(request)
+
+    def _route_sql(self, request: Request) -> Reply:
+        match request.method, request.path.strip("/").split("/"):
+            case "POST", ["api", "2.0", "sql", "statements"]:
+                return Reply(200, statements_api.execute(self.warehouse, json.loads(request.body)))
+            case "GET", ["api", "2.0", "sql", "statements", statement_id]:
+                return Reply(200, statements_api.status(self.warehouse, statement_id))
+            case "GET", ["api", "2.0", "sql", "statements", statement_id, "result", "chunks", index]:
+                return Reply(200, statements_api.chunk(self.warehouse, statement_id, index))
+            case "POST", ["api", "2.0", "sql", "statements", statement_id, "cancel"]:
+                return Reply(200, statements_api.cancel(self.warehouse, statement_id))
+            case "POST", ["sql", "1.0", "warehouses", warehouse_id]:
+                from lakeflow_simulator import thrift_api
+
+                body = thrift_api.answer(self.warehouse, warehouse_id, request.body)
+                return Reply(200, body, {"Content-Type": "application/x-thrift"})
         raise ApiError(404, "ENDPOINT_NOT_FOUND", f"No API found for '{request.method} {request.path}'")
 
     def _count_against(self, limit: int, group: str) -> None:
@@ -144,10 +165,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
-        form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        form = sent.decode() if "form-urlencoded" in self.headers.get("Content-Type", "") else ""
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.simulator.answer(
-            Request(self.command, url.path, Params(parse_qs(form or url.query)), headers)
+            Request(self.command, url.path, Params(parse_qs(form or url.query)), headers, sent)
         )
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lakeflow_simulator.billing import Billing
 from lakeflow_simulator.jobs import Job, ListedRun, Round, Run, Task
 from lakeflow_simulator.pipelines import Pipeline
 from lakeflow_simulator.protocol import Json
@@ -22,6 +23,7 @@ class Workspace:
     """Hold `lock` to change a plan while requests are being served. The clock must not go back."""
 
     def __init__(self, now: Callable[[], float] = time.time, quirks: Quirks | None = None, seed: int = 0) -> None:
+        self.id = WORKSPACE_ID
         self.now = now
         self.quirks = quirks or Quirks()
         self.lock = threading.RLock()
@@ -30,6 +32,10 @@ class Workspace:
         self.pipelines: dict[str, Pipeline] = {}
         self.runs: list[ListedRun] = []  # by first start
         self.queries: list[Query] = []  # by start
+        # What only the system tables tell.
+        self.billing = Billing()
+        self.neighbours: list[Workspace] = []
+        self.lineage: list[tuple[float, int, str | None, str | None]] = []  # time, job, table read, table written
         # Indexes, so that a request costs what it returns.
         self.runs_by_id: dict[int, ListedRun] = {}  # by task run id too
         self.runs_by_job: dict[int, list[ListedRun]] = {}
@@ -41,6 +47,13 @@ class Workspace:
 
     def advance(self) -> None:
         """Called before each request. A scenario that never ends plans its next stretch here."""
+
+    def add_neighbour(self, workspace_id: str) -> "Workspace":
+        """Another workspace of the region."""
+        neighbour = Workspace(self.now, self.quirks, seed=len(self.neighbours) + 1000)
+        neighbour.id = workspace_id
+        self.neighbours.append(neighbour)
+        return neighbour
 
     def add_job(self, name: str, *, created: float | None = None, **settings: Any) -> Job:
         job = Job(self._new_number(), {"name": name, **settings}, self.now() if created is None else created)

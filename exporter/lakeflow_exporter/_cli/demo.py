@@ -6,7 +6,7 @@ from pathlib import Path
 from lakeflow_exporter._cli import serve
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._errors import UsageError
-from lakeflow_simulator.company import CONFIG, Company
+from lakeflow_simulator.company import CONFIG, WORKSPACE_CONFIG, Company
 from lakeflow_simulator.replay import Recording, RecordingError
 from lakeflow_simulator.server import Simulator
 
@@ -19,7 +19,8 @@ def run(config: Config, replay: Path | None) -> None:
     with Simulator(recording or Company()) as simulator, tempfile.TemporaryDirectory() as folder:
         token_file = Path(folder, "token")
         token_file.write_text(simulator.auth.token)
-        workspace = WorkspaceConfig(name="demo", host=simulator.url, token_file=token_file)
+        access = {"name": "demo", "host": simulator.url, "token_file": token_file}
+        workspace = WorkspaceConfig.model_validate(access | ({} if recording else WORKSPACE_CONFIG))
         if not recording:
             own = Config.model_validate(CONFIG)
             config = config.with_defaults(**{key: getattr(own, key) for key in CONFIG})

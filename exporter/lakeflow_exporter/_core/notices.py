@@ -63,4 +63,4 @@ class Settled(Notice):
 
 @dataclass(frozen=True, slots=True)
 class HistoryBatch(Batch):
-    """Its events fill gauges only. The feed hands each over once, so no ids are kept."""
+    """Its events fill gauges only."""

@@ -22,7 +22,7 @@ _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (section TEXT, key TEXT, value TEXT, PRIMARY KEY (section, key)) WITHOUT ROWID;
 CREATE TABLE memory (subject TEXT, collector TEXT, value TEXT, PRIMARY KEY (subject, collector));
-CREATE TABLE seen (stream TEXT, key TEXT, time REAL, PRIMARY KEY (stream, key)) WITHOUT ROWID;
+CREATE TABLE seen (stream TEXT, key TEXT, time REAL, lacking INTEGER, PRIMARY KEY (stream, key)) WITHOUT ROWID;
 CREATE TABLE series (
     subject TEXT, name TEXT, metric TEXT, labels TEXT, value TEXT, born REAL, touched REAL, zero_until REAL,
     PRIMARY KEY (subject, name, metric, labels)
@@ -51,7 +51,7 @@ class Changes:
 
     notes: dict[tuple[str, str], Any] = field(default_factory=dict)
     memory: dict[tuple[Subject, str], str] = field(default_factory=dict)
-    seen: dict[tuple[str, str], float] = field(default_factory=dict)
+    seen: dict[tuple[str, str], tuple[float, int]] = field(default_factory=dict)
     forget_before: dict[str, float] = field(default_factory=dict)
     dropped: list[Subject] = field(default_factory=list)
     series: Mapping[SeriesKey, Series | None] = field(default_factory=dict)
@@ -76,9 +76,14 @@ class State:
         row = self._db.execute(query, (subject_key(subject), collector)).fetchone()
         return str(row[0]) if row else "{}"
 
-    def has_seen(self, stream: str, key: str) -> bool:
-        query = "SELECT 1 FROM seen WHERE stream = ? AND key = ?"
-        return self._db.execute(query, (stream, key)).fetchone() is not None
+    def seen(self, stream: str, key: str) -> tuple[float, int] | None:
+        query = "SELECT time, lacking FROM seen WHERE stream = ? AND key = ?"
+        row: tuple[float, int] | None = self._db.execute(query, (stream, key)).fetchone()
+        return row
+
+    def newest_seen_before(self, prefix: str, time: float) -> list[tuple[str, float]]:
+        query = "SELECT stream, max(time) FROM seen WHERE stream GLOB ? AND time < ? GROUP BY stream"
+        return self._db.execute(query, (prefix + "*", time)).fetchall()
 
     def series(self, metrics: Iterable[Metric]) -> Iterator[tuple[SeriesKey, Series]]:
         """The saved series of these metrics. A histogram whose buckets have changed starts again."""
@@ -124,7 +129,7 @@ class State:
                 db.execute("REPLACE INTO memory VALUES (?, ?, ?)", (subject_key(subject), collector, text))
             for subject in changes.dropped:
                 db.execute("DELETE FROM memory WHERE subject = ?", (subject_key(subject),))
-            db.executemany("REPLACE INTO seen VALUES (?, ?, ?)", [(*k, time) for k, time in changes.seen.items()])
+            db.executemany("REPLACE INTO seen VALUES (?, ?, ?, ?)", [(*key, *row) for key, row in changes.seen.items()])
             db.executemany("DELETE FROM seen WHERE stream = ? AND time < ?", changes.forget_before.items())
             if self._path:  # in memory, the store has them already
                 for series_key, series in changes.series.items():

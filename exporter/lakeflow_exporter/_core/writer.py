@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lakeflow_exporter._clock import DAY, HOUR, MINUTE, Clock
+from lakeflow_exporter._clock import DAY, MINUTE, Clock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._core.catalog import Catalog, Entry
 from lakeflow_exporter._core.context import WriterContext
@@ -23,6 +23,7 @@ from lakeflow_exporter._core.notices import (
     Used,
 )
 from lakeflow_exporter._core.policy import Policy
+from lakeflow_exporter._core.seen import KEEP_IDS, Seen
 from lakeflow_exporter._core.snapshot import Snapshot
 from lakeflow_exporter._core.state import Changes, State, subject_key
 from lakeflow_exporter._core.store import Owner, Store
@@ -41,7 +42,6 @@ from lakeflow_exporter.records import (
     Subject,
 )
 
-KEEP_IDS = 48 * HOUR
 TIDY_EVERY = 10 * MINUTE
 
 
@@ -51,6 +51,7 @@ class Writer:
     def __init__(
         self,
         state: State,
+        seen: Seen,
         store: Store,
         selection: Selection,
         policy: Policy,
@@ -59,6 +60,7 @@ class Writer:
         since: float,
     ) -> None:
         self._state = state
+        self._seen = seen
         self._store = store
         self._selection = selection
         self._policy = policy
@@ -75,8 +77,7 @@ class Writer:
         self.since: float = state.notes("writer").get("since", since)
         self.catalog = Catalog(state.notes("catalog"), state.notes("listed"), self.since)
         self.complete_until: dict[str, float] = state.notes("complete")
-        # Per stream, the instant before which ids are forgotten, and so events refused.
-        self._horizons: dict[str, float] = state.notes("horizon")
+        self.resumed_from = max([self.since, *self.complete_until.values()])
         for key, series in state.series(filter(None, selection.metrics.values())):
             store.put(key, series)
         store.changes.clear()
@@ -99,7 +100,7 @@ class Writer:
                 self._take(feed, record, isinstance(batch, HistoryBatch), now)
             if batch.complete_until is not None:
                 self.complete_until[feed] = self._changes.notes["complete", feed] = batch.complete_until
-                self._forget_before(feed, batch.complete_until - KEEP_IDS)
+                self._seen.settle(feed, WORKSPACE, batch.complete_until - KEEP_IDS, now, self._changes)
             self._commit()
 
     def publish(self) -> None:
@@ -129,8 +130,8 @@ class Writer:
         elif not self.catalog.watches(subject):
             return
         elif isinstance(record, Event):
-            if is_history or self._is_new(record):
-                self._deliver(feed, record, now, counts=not is_history and record.time >= self.since)
+            if news := self._seen.admit(record, is_history, now, self._changes):
+                self._deliver(feed, news, now, counts=not is_history and record.time >= self.since)
         else:
             if isinstance(record, RunOutcomes):
                 self.catalog.note_runs(subject, record.runs)
@@ -156,7 +157,7 @@ class Writer:
             case Listed():
                 self.catalog.listed_at[notice.kind] = self._changes.notes["listed", notice.kind] = notice.time
             case Settled() if entry or subject == WORKSPACE:
-                self._forget_before(_stream(feed, subject), notice.time)
+                self._seen.settle(feed, subject, notice.time, now, self._changes)
 
     def _define(self, feed: str, definition: Definition, now: float) -> None:
         subject = definition.subject
@@ -200,25 +201,7 @@ class Writer:
         self._changes.dropped.append(subject)
         for feed in self._cursors:
             self._set_cursor(feed, subject_key(subject), None)
-        if subject.kind == "pipeline":
-            stream = _stream("events", subject)
-            self._horizons.pop(stream, None)
-            self._changes.notes["horizon", stream] = None
-            self._changes.forget_before[stream] = math.inf
-
-    def _is_new(self, event: Event) -> bool:
-        stream = _stream(event.feed, event.subject)
-        if event.time < self._horizons.get(stream, -math.inf):
-            return False
-        if (stream, event.key) in self._changes.seen or self._state.has_seen(stream, event.key):
-            return False
-        self._changes.seen[stream, event.key] = event.time
-        return True
-
-    def _forget_before(self, stream: str, horizon: float) -> None:
-        if horizon - self._horizons.get(stream, -math.inf) >= TIDY_EVERY:
-            self._horizons[stream] = self._changes.forget_before[stream] = horizon
-            self._changes.notes["horizon", stream] = horizon
+        self._seen.forget(subject, self._changes)
 
     def _deliver(self, feed: str, record: Record, now: float, counts: bool = True) -> None:
         entry = self.catalog.get(record.subject)
@@ -280,8 +263,3 @@ class Writer:
         self._state.commit(changes)
         for message, fields in (line for context in contexts.values() for line in context.log_lines):
             self._health.log.warn(message, **fields)
-
-
-def _stream(feed: str, subject: Subject) -> str:
-    """Ids are kept per feed, and per pipeline for events, as each pipeline is read at its own pace."""
-    return f"{feed}/{subject.id}" if feed == "events" else feed

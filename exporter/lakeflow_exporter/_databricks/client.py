@@ -3,7 +3,7 @@
 import random
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,7 +42,7 @@ class Client:
     """One workspace's connection, shared by its feeds. It connects on first use, and again after a refusal."""
 
     def __init__(self, workspace: WorkspaceConfig, budget: Budget, health: Health, clock: Clock) -> None:
-        self._workspace = workspace
+        self.settings = workspace
         self._budget = budget
         self._health = health
         self._clock = clock
@@ -52,18 +52,58 @@ class Client:
         self._api: ApiClient | None = None
         self._connect_error: DatabricksError | None = None
         self._workspace_id: str | None = None
+        self._authenticate: Callable[[], dict[str, str]] = dict
 
     def link(self, path: str) -> str:
         """The address of a page of the workspace's UI."""
         return self._credentials.host + path + (f"?o={self._workspace_id}" if self._workspace_id else "")
 
+    @property
+    def host(self) -> str:
+        return self._credentials.host
+
+    @property
+    def identity(self) -> str | None:
+        """The service principal's id, by which grants name it."""
+        settings = self._credentials.settings
+        return settings.get("client_id") or settings.get("azure_client_id")
+
+    def workspace_id(self) -> str | None:
+        if not self._api:
+            self._connect(Priority.LISTING)
+        return self._workspace_id
+
+    def authentication(self) -> dict[str, str]:
+        """The headers that log in, for the SQL connector."""
+        if not self._api:
+            self._connect(Priority.LISTING)
+        try:
+            return self._authenticate()
+        except Exception as raised:
+            raise self._explain(raised, "discovery") from None
+
+    def without_secrets(self, text: str) -> str:
+        for secret in self._credentials.secrets:
+            text = text.replace(secret, "***")
+        return text
+
     def get(self, path: str, query: Mapping[str, Any] | None, priority: Priority) -> dict[str, Any]:
+        return self._call("GET", path, priority, query=dict(query or {}))
+
+    def post(self, path: str, body: Mapping[str, Any], priority: Priority) -> dict[str, Any]:
+        """For SQL statements, which only read."""
+        return self._call("POST", path, priority, body=dict(body))
+
+    def _call(self, method: str, path: str, priority: Priority, **options: Any) -> dict[str, Any]:
         attempt = 1
         while True:
+            was_logged_in = self._api is not None
             try:
-                reply = self._get_once(path, query, priority)
+                reply = self._call_once(method, path, priority, options)
             except DatabricksError as error:
                 pause = _pause_before_retry(error, attempt) if self._api else None
+                if isinstance(error, UnauthorizedError) and was_logged_in and attempt < ATTEMPTS:
+                    pause = 0  # the token may have ended early, or its file been rotated
                 if pause is None:
                     self._health.note_answer(answered=_is_an_answer(error))
                     raise
@@ -76,14 +116,14 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
-    def _get_once(self, path: str, query: Mapping[str, Any] | None, priority: Priority) -> dict[str, Any]:
+    def _call_once(self, method: str, path: str, priority: Priority, options: dict[str, Any]) -> dict[str, Any]:
         api = self._api or self._connect(priority)
         headers = {"Accept": "application/json"}
         if self._workspace_id:  # typed SDK calls send this; raw ones do not
             headers["X-Databricks-Workspace-Id"] = self._workspace_id
         self._budget.wait_for_turn(priority)
         try:
-            reply = api.do("GET", path, query=dict(query or {}), headers=headers)
+            reply = api.do(method, path, headers=headers, **options)
         except Exception as raised:
             error = self._explain(raised, api_name(path))
             if isinstance(error, UnauthorizedError):
@@ -102,12 +142,13 @@ class Client:
                 raise self._connect_error  # another feed has just tried, while we waited
             self._budget.wait_for_turn(priority)
             try:
-                self._credentials = credentials.resolve(self._workspace)
+                self._credentials = credentials.resolve(self.settings)
                 config = self._sdk_config()
             except Exception as raised:
                 self._connect_error = self._explain(raised, "discovery")
                 raise self._connect_error from None
-            self._workspace_id = self._health.workspace_id = config.workspace_id
+            self._workspace_id = self._health.workspace_id = self.settings.workspace_id or config.workspace_id
+            self._authenticate = config.authenticate
             self._api = api = ApiClient(config)
             return api
 
@@ -136,10 +177,7 @@ class Client:
         if isinstance(error, TimeoutError) and error.__cause__:  # the SDK's retries ran out
             error = error.__cause__
         host = urlsplit(self._credentials.host).netloc
-        said = _SDK_DEBUG_TEXT.sub("", str(error))
-        for secret in self._credentials.secrets:
-            said = said.replace(secret, "***")
-        said = one_line(said).rstrip(". ")
+        said = one_line(self.without_secrets(_SDK_DEBUG_TEXT.sub("", str(error)))).rstrip(". ")
 
         if isinstance(error, requests.JSONDecodeError | TypeError):
             return TransientError(f"the reply to {api} is not JSON: check that {host} is a workspace's address")

@@ -15,6 +15,7 @@ READ_TIMEOUT = 30
 DISCOVERY_TIMEOUT = 10
 
 _API = re.compile(r"/api/[\d.]+/(.*)")
+_WITH_FREE_PATH = re.compile(r"/api/2\.0/(sql/statements|fs/files|fs/directories)")
 _PATH_WORD = re.compile(r"[a-z_-]+")
 _PIPELINE_IDS = re.compile(r"^pipelines/[^/]+(/updates/[^/]+)?")
 
@@ -45,13 +46,17 @@ class Transport(HTTPAdapter):
             )
         if status >= 500:
             raise TransientError(f"Databricks answers {api} with {status}: check its status page")
-        if status == 200 and not body.strip():  # the SDK would pass this on as an empty list
+        if (
+            status == 200 and not body.strip() and not url.path.endswith("/cancel")
+        ):  # the SDK would pass this on as an empty list
             raise TransientError(f"the reply to {api} is empty: check any proxy on the way to {url.netloc}")
         return response
 
 
 def api_name(path: str) -> str:
     """A bounded label for a path: `jobs/runs/list`, `pipelines/events`."""
+    if fixed := _WITH_FREE_PATH.match(path):
+        return fixed[1]
     if not (match := _API.match(path)):
         return "discovery" if "/.well-known/" in path else "other"
     name = _PIPELINE_IDS.sub(lambda ids: "pipelines/updates/get" if ids[1] else "pipelines/*", match[1])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from lakeflow_exporter._clock import Clock
-from lakeflow_exporter._config import Config
+from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._core.writer import Writer
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._databricks.client import Client
@@ -29,6 +29,8 @@ class FeedSource:
         self, feed: str, priority: Priority, client: Client, writer: Writer, health: Health, clock: Clock
     ) -> None:
         self.feed = feed
+        self.settings = client.settings
+        self.resumed_from = writer.resumed_from
         self.since = writer.since
         self.cursor = writer.cursor(feed)
         self.catalog = writer.catalog
@@ -92,15 +94,17 @@ def _extend(whole: Json, page: Json) -> None:
             _extend(whole[key], value)
 
 
-class RestFeed(Feed):
+class BundledFeed(Feed):
     """A bundled feed.
 
-    `needs` are the feeds that must run beside it. One that `follows` others polls as soon as any has.
+    `needs` are the feeds that must run beside it. One that `follows` others polls as soon as any has. One that
+    `complements` another brings the same records from a second source, and runs whenever that does.
     """
 
     priority: ClassVar[Priority]
     needs: ClassVar[tuple[str, ...]] = ()
     follows: ClassVar[tuple[str, ...]] = ()
+    complements: ClassVar[str | None] = None
     source: FeedSource
 
     def __init__(self, source: FeedSource, lookup: "Lookup", config: Config) -> None:
@@ -108,6 +112,11 @@ class RestFeed(Feed):
         self.lookup = lookup
         self.config = config
         self.interval = self.every * config.poll_interval
+
+    @classmethod
+    def applies_to(cls, settings: WorkspaceConfig) -> bool:
+        """Whether the workspace is set up for this feed."""
+        return True
 
     def stretch(self, requests: int, at_least: float = 0) -> None:
         """Set the interval so that a listing of this many requests takes at most a third of the budget."""

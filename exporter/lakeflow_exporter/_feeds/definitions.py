@@ -20,7 +20,7 @@ def pipeline_path(subject: Subject, *rest: str) -> str:
     return "/".join(["/api/2.0/pipelines", *(quote(part, safe="") for part in (subject.id, *rest))])
 
 
-def fetch_definition(source: FeedSource, subject: Subject) -> Record | None:
+def fetch_definition(source: FeedSource, subject: Subject, quietly: bool = False) -> Record | None:
     """Its definition, Gone or Hidden; None if the reply cannot be read."""
     try:
         if subject.kind == "job":
@@ -30,7 +30,8 @@ def fetch_definition(source: FeedSource, subject: Subject) -> Record | None:
     except NotFoundError:
         return Gone(subject=subject)
     except ForbiddenError as error:
-        source.log.warn_once(subject, f"a {subject.kind} is hidden", id=subject.id, why=error)
+        if not quietly:
+            source.log.warn_once(subject, f"a {subject.kind} is hidden", id=subject.id, why=error)
         return Hidden(subject=subject)
     if reply.get("state") == "DELETED":
         return Gone(subject=subject)

@@ -7,7 +7,7 @@ from lakeflow_exporter._config import Config
 from lakeflow_exporter._core.notices import HistoryBatch, Unsettled
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._errors import ForbiddenError
-from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.fields import iso
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rounds import Faults, load_histories
@@ -20,7 +20,7 @@ EVENTS_TO_FIND_AN_END = 100
 MOST_UPDATES = 1000
 
 
-class EventHistoryFeed(RestFeed):
+class EventHistoryFeed(BundledFeed):
     name = "event_history"
     priority = Priority.HISTORY
     follows = ("pipelines",)

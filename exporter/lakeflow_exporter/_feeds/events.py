@@ -13,14 +13,14 @@ from lakeflow_exporter._core.notices import Settled
 from lakeflow_exporter._core.state import subject_key
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._errors import ForbiddenError, NotFoundError
-from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.fields import iso
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rounds import Faults
-from lakeflow_exporter._feeds.updates import UpdateReader
+from lakeflow_exporter._feeds.updates import UpdateReader, finished
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
-from lakeflow_exporter.records import PipelineHidden, Record, Subject, Update, UpdateFinished, UpdateOutcomes
+from lakeflow_exporter.records import PipelineHidden, Record, Subject, Update, UpdateOutcomes
 
 LATENESS = 5 * MINUTE
 SWEEP_EVERY_POLLS = 8
@@ -45,7 +45,7 @@ class _Place:
     paid: dict[str, float] = field(default_factory=dict)
 
 
-class EventsFeed(RestFeed):
+class EventsFeed(BundledFeed):
     name = "events"
     priority = Priority.ACTIVE
     needs = ("pipelines", "event_history")
@@ -128,10 +128,10 @@ class EventsFeed(RestFeed):
             if reached is not None:
                 place.window = window.cursor(min(reached, now))
                 place.sweep_until = max(place.sweep_until, min(reached, now) + LATENESS if is_first else 0)
-                finished = [_finished(subject, update, update.end or now) for update in ended]
+                ends = [finished(subject, update, update.end or now) for update in ended]
                 outcomes = [UpdateOutcomes(subject=subject, updates=tuple(ended))] if ended else []
                 # With no sign, a poll that fails on a later page is taken up again.
-                yield Batch([*events, *finished, *outcomes], {key: asdict(place) | {"sign": ""}})
+                yield Batch([*events, *ends, *outcomes], {key: asdict(place) | {"sign": ""}})
 
         place.window, place.sign = window.cursor(now), _sign(latest)
         settled = Settled(subject=subject, time=place.window["swept"] - LATENESS - 1)
@@ -165,13 +165,9 @@ class EventsFeed(RestFeed):
             yield UpdateOutcomes(subject=subject, updates=(update,))
             if swept and now - owed["listed_as_ended"] >= LATENESS:
                 del place.owed[update_id]
-                yield _finished(subject, update, now)
+                yield finished(subject, update, now)
 
 
 def _sign(latest: Sequence[Update]) -> str:
     """Changes when an update starts or ends."""
     return " ".join(f"{update.update_id}={update.result}" for update in latest[:2])
-
-
-def _finished(subject: Subject, update: Update, time: float) -> UpdateFinished:
-    return UpdateFinished(subject=subject, key=f"update/{update.update_id}", time=time, update=update)

@@ -1,7 +1,7 @@
 """Typed reading of raw JSON. A missing field is None; one of the wrong kind makes its record unreadable."""
 
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 Json = dict[str, Any]
@@ -72,7 +72,13 @@ def word(raw: Json, key: str) -> str | None:
 
 
 def number(raw: Json, key: str) -> float | None:
-    """Numbers may come as strings. Spark writes a negative one for "unknown"."""
+    """Spark writes a negative one for "unknown"."""
+    result = signed(raw, key)
+    return result if result is not None and result >= 0 else None
+
+
+def signed(raw: Json, key: str) -> float | None:
+    """Numbers may come as strings."""
     value = raw.get(key)
     if value is None:
         return None
@@ -82,7 +88,7 @@ def number(raw: Json, key: str) -> float | None:
         result = math.nan
     if isinstance(value, bool) or not math.isfinite(result):
         raise UnreadableError(f"{key} is no number")
-    return result if result >= 0 else None
+    return result
 
 
 def seconds(raw: Json, key: str) -> float | None:
@@ -112,6 +118,10 @@ def tags(raw: Json) -> dict[str, str]:
 
 def millis(time: float) -> int:
     return round(time * 1000)
+
+
+def utc_day(time: float) -> date:
+    return datetime.fromtimestamp(time, UTC).date()
 
 
 def iso(time: float) -> str:

@@ -6,7 +6,7 @@ from lakeflow_exporter._clock import MINUTE
 from lakeflow_exporter._core.catalog import is_submitted
 from lakeflow_exporter._core.notices import Listed
 from lakeflow_exporter._databricks.budget import Priority
-from lakeflow_exporter._feeds.base import RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed
 from lakeflow_exporter._feeds.definitions import confirm_missing, fetch_definition, read_job
 from lakeflow_exporter._feeds.lookup import submitted_job
 from lakeflow_exporter._plugin import Batch
@@ -15,7 +15,7 @@ from lakeflow_exporter.records import WORKSPACE, Subject
 REQUESTS_PER_MINUTE = 20
 
 
-class JobsFeed(RestFeed):
+class JobsFeed(BundledFeed):
     name = "jobs"
     every = 4
     priority = Priority.LISTING

@@ -1,6 +1,7 @@
 """The joins that feeds share. What is not known yet is fetched, by the feed that asks and at its priority."""
 
 import threading
+from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import TTLCache
@@ -55,7 +56,16 @@ class KnownUpdate(NamedTuple):
 
 
 class Lookup:
-    def __init__(self, writer: Writer, policy: Policy, max_submitted_names: int, clock: Clock) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        policy: Policy,
+        max_submitted_names: int,
+        own_workspaces: Callable[[], set[str]],
+        clock: Clock,
+    ) -> None:
+        # The ids of the workspaces that this process reads.
+        self.own_workspaces = own_workspaces
         # What the pipelines feed last listed, with the newest update first.
         self.latest_updates: dict[Subject, tuple[Update, ...]] = {}
         # Pipelines that are listed and yet answer 403, with the feed that they refuse.

@@ -8,7 +8,7 @@ from lakeflow_exporter._config import Config
 from lakeflow_exporter._core.notices import Hidden, Listed, Named
 from lakeflow_exporter._core.state import subject_key
 from lakeflow_exporter._databricks.budget import Priority
-from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.definitions import confirm_missing, fetch_definition
 from lakeflow_exporter._feeds.fields import Json, children, required, text
 from lakeflow_exporter._feeds.lookup import Lookup
@@ -27,7 +27,7 @@ class _Status(NamedTuple):
     updates: tuple[Update, ...]
 
 
-class PipelinesFeed(RestFeed):
+class PipelinesFeed(BundledFeed):
     """Its cursor marks the pipelines that have an update under way."""
 
     name = "pipelines"
@@ -71,7 +71,7 @@ class PipelinesFeed(RestFeed):
             yield Batch([ActiveUpdates(subject=subject, updates=active)], {key: bool(active) or None})
 
 
-class PipelineSettingsFeed(RestFeed):
+class PipelineSettingsFeed(BundledFeed):
     """One request a pipeline: when it is new, renamed or updated, and otherwise now and then."""
 
     name = "pipeline_settings"

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Literal
 
 from lakeflow_exporter._clock import DAY, HOUR, MINUTE
 from lakeflow_exporter._core.notices import Settled
 from lakeflow_exporter._databricks.budget import Priority
-from lakeflow_exporter._feeds import words
-from lakeflow_exporter._feeds.base import Query, RestFeed
-from lakeflow_exporter._feeds.fields import Json, child, instant, is_numeric_id, millis, number, required, seconds, text
+from lakeflow_exporter._feeds.base import BundledFeed, Query
+from lakeflow_exporter._feeds.fields import Json, instant, millis, required
+from lakeflow_exporter._feeds.query_reader import QueryReader
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
-from lakeflow_exporter.records import WORKSPACE, QueryFinished, QueryTask, Subject
+from lakeflow_exporter.records import WORKSPACE
 
 PATH = "/api/2.0/sql/history/queries"
-# A query may show up 15 minutes late; counted from its end, its start lies further back still.
-SWEEP_DEPTH = 30 * MINUTE
+SWEEP_DEPTH = QueryReader.LOOKS_BACK
 SWEEP_EVERY_POLLS = 20
 KEEP_IDS = 3 * HOUR
 GIVE_UP_AFTER = 3 * DAY
@@ -26,7 +24,7 @@ _IDS_ONLY = {"max_results": 1000}
 _OPEN = "query:"
 
 
-class QueriesFeed(RestFeed):
+class QueriesFeed(BundledFeed):
     name = "queries"
     priority = Priority.LISTING
     needs = ("jobs", "pipelines")
@@ -72,50 +70,15 @@ class QueriesFeed(RestFeed):
             yield Batch(cursor=dict.fromkeys(lost))
 
     def _batch(self, page: Sequence[Json], now: float) -> Batch:
-        records, cursor = [], {}
+        records, cursor, reader = [], {}, QueryReader(self.source, self.lookup)
         for raw in page:
             if not (query_id := self.source.read(raw, lambda query: required(query, "query_id"))):
                 continue
             key = _OPEN + query_id
             cursor[key] = None if _is_final(raw) else self.source.cursor.get(key, now)
-            if _is_final(raw) and (record := self.source.read(raw, lambda query: self._parse(query, now))):
+            if _is_final(raw) and (record := self.source.read(raw, reader.parse)):
                 records.append(record)
         return Batch(records, cursor)
-
-    def _parse(self, raw: Json, now: float) -> QueryFinished:
-        metrics, start = child(raw, "metrics"), instant(raw, "query_start_time_ms")
-        duration = seconds(raw, "duration")  # not end minus start
-        job, task = self._job(child(raw, "query_source", "job_info"))
-        pipeline = self._existing("pipeline", text(child(raw, "query_source", "pipeline_info"), "pipeline_id"))
-        in_pipeline = pipeline if job else None
-        entry = self.source.catalog.get(in_pipeline) if in_pipeline else None
-        return QueryFinished(
-            subject=job or pipeline or WORKSPACE,
-            key=required(raw, "query_id"),
-            time=instant(raw, "query_end_time_ms") or (start + (duration or 0) if start else now),
-            result=words.translate(words.QUERY_RESULTS, text(raw, "status"), "query status"),
-            task=task,
-            pipeline_id=in_pipeline.id if in_pipeline else None,
-            pipeline_name=entry.name if entry else None,
-            warehouse_id=text(raw, "warehouse_id") or text(raw, "endpoint_id"),
-            duration=seconds(metrics, "total_time_ms") if duration is None else duration,
-            rows_read=number(metrics, "rows_read_count"),
-            rows_written=number(metrics, "write_remote_rows"),  # rows_produced_count is rows returned
-            read_bytes=number(metrics, "read_bytes"),
-            written_bytes=number(metrics, "write_remote_bytes"),
-            spilled_bytes=number(metrics, "spill_to_disk_bytes"),
-        )
-
-    def _job(self, info: Json) -> tuple[Subject | None, QueryTask | None]:
-        task_run_id, job_id = text(info, "job_task_run_id"), text(info, "job_id")
-        if task_run_id and (task := self.lookup.task_run(self.source, task_run_id)):
-            start = task.start or 0
-            return task.subject, QueryTask(task.run_id, task.task_key, start, start >= self.source.since - SWEEP_DEPTH)
-        # A submitted run's job id is no job's, so it does not pass.
-        return self._existing("job", job_id if job_id and is_numeric_id(job_id) else None), None
-
-    def _existing(self, kind: Literal["job", "pipeline"], id_: str | None) -> Subject | None:
-        return Subject(kind, id_) if id_ and self.lookup.ensure(self.source, Subject(kind, id_)) else None
 
 
 def _started(start: float, end: float) -> Query:

@@ -9,7 +9,7 @@ from lakeflow_exporter._config import Config
 from lakeflow_exporter._core.catalog import is_submitted
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._errors import ForbiddenError, NotFoundError
-from lakeflow_exporter._feeds.base import FeedSource, Query, RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource, Query
 from lakeflow_exporter._feeds.fields import Json, millis
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rounds import Faults, load_histories
@@ -22,7 +22,7 @@ MOST_PAGES = 40
 PAGES_PAST_A_SUCCESS = 4
 
 
-class RunHistoryFeed(RestFeed):
+class RunHistoryFeed(BundledFeed):
     name = "run_history"
     priority = Priority.HISTORY
     follows = ("jobs", "runs")  # a page on a new job's first failure waits for its history

@@ -14,7 +14,7 @@ from lakeflow_exporter._clock import DAY, MINUTE
 from lakeflow_exporter._config import Config
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundError
-from lakeflow_exporter._feeds.base import FeedSource, RestFeed
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.fields import Json, millis
 from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.rechecks import complete_up_to
@@ -40,7 +40,7 @@ class _Followed(NamedTuple):
     unread_since: float | None = None
 
 
-class RunsFeed(RestFeed):
+class RunsFeed(BundledFeed):
     name = "runs"
     priority = Priority.RUNS
     needs = ("jobs", "run_history")

@@ -15,7 +15,7 @@ from lakeflow_exporter._feeds.definitions import pipeline_path
 from lakeflow_exporter._feeds.fields import Json, child, instant, required, text, word
 from lakeflow_exporter._feeds.lookup import KnownUpdate, Lookup
 from lakeflow_exporter._feeds.parse_events import details, parse_event
-from lakeflow_exporter.records import PipelineEvent, Subject, Update, UpdateProgress, UpdateStarted
+from lakeflow_exporter.records import PipelineEvent, Subject, Update, UpdateFinished, UpdateProgress, UpdateStarted
 
 
 class EventPage(NamedTuple):
@@ -108,6 +108,10 @@ class UpdateReader:
 
     def _url(self, subject: Subject, update_id: str) -> str:
         return self._source.link(f"/pipelines/{subject.id}/updates/{update_id}")
+
+
+def finished(subject: Subject, update: Update, time: float) -> UpdateFinished:
+    return UpdateFinished(subject=subject, key=f"update/{update.update_id}", time=time, update=update)
 
 
 def _counts(raw: Json) -> bool:

@@ -51,6 +51,16 @@ UPDATE_STATES = {
     "STOPPING": "canceling",
 }
 UPDATE_RESULTS = {"COMPLETED": "succeeded", "FAILED": "failed", "CANCELED": "canceled"}
+# The timeline tables spell in their own way, and do not say how they spell a success with failures.
+TIMELINE_RESULTS = {
+    **UPDATE_RESULTS,
+    **dict.fromkeys(("SUCCESS_WITH_FAILURES", "SUCCEEDED_WITH_FAILURES"), "succeeded_with_failures"),
+    **dict.fromkeys(("SKIPPED", "BLOCKED"), "skipped"),
+    "SUCCEEDED": "succeeded",
+    "ERROR": "failed",
+    "CANCELLED": "canceled",
+    "TIMED_OUT": "timed_out",
+}
 QUERY_RESULTS = {"FINISHED": "succeeded", "FAILED": "failed", "CANCELED": "canceled"}
 LEVELS = {level.upper(): level for level in ("info", "warn", "error", "metrics")}
 FLOW_STATUSES = {

@@ -1,0 +1,103 @@
+"""What jobs, pipelines and the workspace cost at list price. Gauges, since billing rows come late and are retracted."""
+
+from collections.abc import Sequence
+
+from lakeflow_exporter import Collector, Context, Gauge
+from lakeflow_exporter.records import Spend, Usage, WorkspaceSpend
+
+_WINDOW = "in the last 1, 7 or 30 whole UTC days"
+_LIST_PRICE = "No discounts or cloud VMs. Absent if any of the usage has no price."
+
+JOB_DBUS = Gauge(
+    "lakeflow_job_usage_dbus",
+    f"DBUs of its job clusters and serverless compute {_WINDOW}.",
+    per="job",
+    labels=("window",),
+)
+JOB_USD = Gauge(
+    "lakeflow_job_list_cost_usd",
+    f"The job's usage at list price {_WINDOW}. {_LIST_PRICE}",
+    per="job",
+    labels=("window",),
+)
+LAST_RUN = Gauge(
+    "lakeflow_job_last_run_list_cost_usd",
+    "List price of the newest run that has been billed, as far as it has, within 60 days.",
+    per="job",
+)
+USUAL_RUN = Gauge(
+    "lakeflow_job_run_list_cost_baseline_usd",
+    "The median list price of the 25 runs before that, within 60 days. Absent under 5.",
+    per="job",
+)
+PIPELINE_DBUS = Gauge(
+    "lakeflow_pipeline_usage_dbus",
+    f"DBUs of its updates and maintenance {_WINDOW}.",
+    per="pipeline",
+    labels=("window",),
+)
+PIPELINE_USD = Gauge(
+    "lakeflow_pipeline_list_cost_usd",
+    f"The pipeline's usage at list price {_WINDOW}. {_LIST_PRICE}",
+    per="pipeline",
+    labels=("window",),
+)
+WORKSPACE_DBUS = Gauge(
+    "lakeflow_workspace_usage_dbus", f"All DBUs {_WINDOW}.", per="workspace", labels=("sku", "window")
+)
+WORKSPACE_USD = Gauge(
+    "lakeflow_workspace_list_cost_usd",
+    f"All usage at list price {_WINDOW}. {_LIST_PRICE}",
+    per="workspace",
+    labels=("sku", "window"),
+)
+UNATTRIBUTED = Gauge(
+    "lakeflow_workspace_unattributed_list_cost_usd",
+    "The part of that which no job or pipeline shows, by reason: all_purpose or sql_warehouse (shared compute), "
+    "unwatched (deleted, hidden, excluded or submitted), or other.",
+    per="workspace",
+    labels=("reason", "window"),
+)
+BILLED_UNTIL = Gauge(
+    "lakeflow_billing_complete_timestamp_seconds",
+    "The instant up to which billing is complete: 12 hours before it was read, or its newest row if that is older. "
+    "Corrections may still follow.",
+    per="workspace",
+)
+
+collector = Collector(
+    *(JOB_DBUS, JOB_USD, LAST_RUN, USUAL_RUN, PIPELINE_DBUS, PIPELINE_USD),
+    *(WORKSPACE_DBUS, WORKSPACE_USD, UNATTRIBUTED, BILLED_UNTIL),
+)
+
+
+@collector.on(Spend)
+def show(spend: Spend, context: Context) -> None:
+    rows = [({"window": window}, usage) for window, usage in spend.usage.items()]
+    if spend.subject.kind == "pipeline":
+        _show_usage(context, PIPELINE_DBUS, PIPELINE_USD, rows)
+        return
+    _show_usage(context, JOB_DBUS, JOB_USD, rows)
+    context.set(LAST_RUN, _rounded(spend.last_run_usd))
+    context.set(USUAL_RUN, _rounded(spend.usual_run_usd))
+
+
+@collector.on(WorkspaceSpend)
+def show_workspace(spend: WorkspaceSpend, context: Context) -> None:
+    rows = [({"sku": sku, "window": window}, usage) for (sku, window), usage in spend.by_sku.items()]
+    _show_usage(context, WORKSPACE_DBUS, WORKSPACE_USD, rows)
+    context.replace(
+        UNATTRIBUTED,
+        [({"reason": reason, "window": window}, _rounded(u.usd)) for (reason, window), u in spend.unattributed.items()],
+    )
+    context.set(BILLED_UNTIL, spend.billed_until)
+
+
+def _show_usage(context: Context, dbus: Gauge, usd: Gauge, rows: Sequence[tuple[dict[str, str], Usage]]) -> None:
+    context.replace(dbus, [(labels, _rounded(usage.dbus)) for labels, usage in rows])
+    context.replace(usd, [(labels, _rounded(usage.usd)) for labels, usage in rows])
+
+
+def _rounded(amount: float | None) -> float | None:
+    """The warehouse multiplies to six places; adding floats would make up more."""
+    return None if amount is None else round(amount, 6)

@@ -1,0 +1,43 @@
+"""What the two ways to a warehouse have in common."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, NamedTuple, Protocol
+
+from lakeflow_exporter._errors import DatabricksError
+
+Parameters = Mapping[str, str | int | date]
+
+
+class Result(NamedTuple):
+    """Values are text, whole numbers or None. `is_cut` means that further rows did not fit."""
+
+    rows: list[dict[str, Any]]
+    is_cut: bool = False
+
+
+class StatementError(DatabricksError):
+    """The warehouse took the statement, and it failed."""
+
+
+class StartingError(DatabricksError):
+    """The warehouse does not answer yet: ask again."""
+
+
+class SqlTransport(Protocol):
+    """Runs one statement at a time."""
+
+    def start(self, statement: str, parameters: Parameters) -> None: ...
+
+    def result(self) -> Result | None:
+        """None while the statement runs."""
+
+    def cancel(self) -> None:
+        """Stop the statement, if one runs. Ceasing to ask for it would not."""
+
+    def close(self) -> None:
+        """Let go of the warehouse. `start` may follow."""
+
+
+def type_of(value: str | int | date) -> str:
+    return "STRING" if isinstance(value, str) else "BIGINT" if isinstance(value, int) else "DATE"
