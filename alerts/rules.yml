@@ -2567,6 +2567,309 @@ groups:
       link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
       action: Start the job, or pause it if it is meant to be stopped.
       runbook_url: docs/runbook.md#lakeflowjobcontinuousnotrunning
+  - alert: LakeflowJobStreamOverLimit
+    expr: |2-
+        (
+            (
+              max by (workspace, job_id) (
+                  (
+                          (
+                                (
+                                    max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes)
+                                  / on (job, instance, workspace, job_id, task_key) group_left ()
+                                    max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_bytes)
+                                )
+                              >
+                                1
+                            or
+                                  max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes)
+                                / on (job, instance, workspace, job_id) group_left ()
+                                  max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_bytes{task_key=""})
+                              >
+                                1
+                          )
+                        or
+                          (
+                                (
+                                    max by (job, instance, workspace, job_id, task_key, stream) (
+                                      lakeflow_stream_partition_backlog_records or lakeflow_stream_backlog_records
+                                    )
+                                  / on (job, instance, workspace, job_id, task_key) group_left ()
+                                    max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_records)
+                                )
+                              >
+                                1
+                            or
+                                  max by (job, instance, workspace, job_id, task_key, stream) (
+                                    lakeflow_stream_partition_backlog_records or lakeflow_stream_backlog_records
+                                  )
+                                / on (job, instance, workspace, job_id) group_left ()
+                                  max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_records{task_key=""})
+                              >
+                                1
+                          )
+                      or
+                        (
+                              (
+                                  max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files)
+                                / on (job, instance, workspace, job_id, task_key) group_left ()
+                                  max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_files)
+                              )
+                            >
+                              1
+                          or
+                                max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files)
+                              / on (job, instance, workspace, job_id) group_left ()
+                                max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_files{task_key=""})
+                            >
+                              1
+                        )
+                    or
+                      (
+                            (
+                                max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds)
+                              / on (job, instance, workspace, job_id, task_key) group_left ()
+                                max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_seconds)
+                            )
+                          >
+                            1
+                        or
+                              max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds)
+                            / on (job, instance, workspace, job_id) group_left ()
+                              max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_seconds{task_key=""})
+                          >
+                            1
+                      )
+                  )
+                unless on (job, instance, workspace)
+                  lakeflow:behind{feed="streams"}
+              )
+            )
+          * on (workspace, job_id) group_right ()
+            max without (paused) (lakeflow:object{job_id!="",paused!="true"})
+        )
+      or on (workspace, job_id)
+        (
+            (
+                -max without (alertname, alertstate, severity, feed) (
+                  ALERTS{alertname="LakeflowJobStreamOverLimit",alertstate="firing"}
+                )
+              unless on (workspace, job_id)
+                (lakeflow:job_known)
+            )
+          and on (workspace, job_id)
+            (last_over_time(lakeflow:job_known[1h]))
+        )
+    for: 10m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: A stream's backlog is over the health rule of its job or task.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} is over its backlog limit{{ with printf `topk(1, ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_bytes{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_bytes{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_partition_backlog_records{workspace=%[1]q,job_id=%[2]q} or lakeflow_stream_backlog_records{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_records{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_partition_backlog_records{workspace=%[1]q,job_id=%[2]q} or lakeflow_stream_backlog_records{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_records{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_files{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_files{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_seconds{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_seconds{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1))` $labels.workspace $labels.job_id | query }} in stream {{ first . | label "stream" }}{{ with first . | label "task_key" }} of task {{ . }}{{ end }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | printf "%.1f" }} times the limit){{ end }}.
+      name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
+      link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
+      task: '{{ with printf `topk(1, ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_bytes{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_bytes{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_partition_backlog_records{workspace=%[1]q,job_id=%[2]q} or lakeflow_stream_backlog_records{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_records{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_partition_backlog_records{workspace=%[1]q,job_id=%[2]q} or lakeflow_stream_backlog_records{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_records{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_files{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_files{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_files{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1) or ((max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id, task_key) group_left () max by (job, instance, workspace, job_id, task_key) (lakeflow_stream_backlog_limit_seconds{workspace=%[1]q,job_id=%[2]q})) > 1 or max by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_seconds{workspace=%[1]q,job_id=%[2]q}) / on (job, instance, workspace, job_id) group_left () max by (job, instance, workspace, job_id) (lakeflow_stream_backlog_limit_seconds{workspace=%[1]q,job_id=%[2]q,task_key=""}) > 1))` $labels.workspace $labels.job_id | query }}{{ first . | label "task_key" }}{{ end }}'
+      action: The Job streams dashboard shows which source it is, and whether the stream runs. If it does, raise its limit per batch or give it more compute. After a crash this alert lasts until the stream has run again.
+      runbook_url: docs/runbook.md#lakeflowjobstreamoverlimit
+  - alert: LakeflowJobStreamBacklogHigh
+    expr: |2-
+        (
+            (
+              (
+                  (
+                      (
+                          max by (workspace, job_id) (
+                              (sum by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes))
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="streams"}
+                          )
+                        > on (workspace, job_id)
+                          max by (workspace, job_id) (
+                              (lakeflow_job_threshold{name="backlog_bytes"})
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="streams"}
+                          )
+                      )
+                    or
+                      (
+                          (
+                              max by (workspace, job_id) (
+                                  (sum by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes))
+                                unless on (job, instance, workspace)
+                                  lakeflow:behind{feed="streams"}
+                              )
+                            >
+                              scalar(max(lakeflow:threshold{name="backlog_bytes"}))
+                          )
+                        unless on (workspace, job_id)
+                          (
+                            max by (workspace, job_id) (
+                                (lakeflow_job_threshold{name="backlog_bytes"})
+                              unless on (job, instance, workspace)
+                                lakeflow:behind{feed="streams"}
+                            )
+                          )
+                      )
+                  )
+                unless on (workspace, job_id)
+                  (lakeflow_stream_backlog_limit_bytes)
+              )
+            )
+          * on (workspace, job_id) group_right ()
+            max without (paused) (lakeflow:object{job_id!=""})
+        )
+      or on (workspace, job_id)
+        (
+            (
+                -max without (alertname, alertstate, severity, feed) (
+                  ALERTS{alertname="LakeflowJobStreamBacklogHigh",alertstate="firing"}
+                )
+              unless on (workspace, job_id)
+                (lakeflow:job_known)
+            )
+          and on (workspace, job_id)
+            (last_over_time(lakeflow:job_known[1h]))
+        )
+    for: 15m
+    labels:
+      severity: warning
+      feed: streams
+    annotations:
+      summary: A stream has a large backlog, and its job has no health rule on bytes.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} has a large backlog{{ with printf `topk(1, sum by (job, instance, workspace, job_id, task_key, stream) (lakeflow_stream_backlog_bytes{workspace=%[1]q,job_id=%[2]q}))` $labels.workspace $labels.job_id | query }} in stream {{ first . | label "stream" }}{{ with first . | label "task_key" }} of task {{ . }}{{ end }}{{ end }}{{ if ge $value 0.0 }} ({{ $value | humanize }}B){{ end }}.
+      name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
+      link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
+      action: The Job streams dashboard shows which source it is, and whether the stream runs. If it does, raise its limit per batch or give it more compute.
+      runbook_url: docs/runbook.md#lakeflowjobstreambackloghigh
+  - alert: LakeflowJobStreamStalled
+    expr: |2-
+        (
+            (
+              (
+                  (
+                      max by (workspace, job_id) (
+                          (
+                            (
+                                lakeflow:complete{feed="streams"}
+                              - on (job, instance, workspace) group_right ()
+                                (
+                                    lakeflow_stream_last_progress_timestamp_seconds
+                                  and on (job, instance, workspace, job_id, task_key, stream)
+                                    lakeflow_stream_active == 1
+                                )
+                            )
+                          )
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="streams"}
+                      )
+                    > on (workspace, job_id)
+                      max by (workspace, job_id) (
+                          (lakeflow_job_threshold{name="silence_seconds"})
+                        unless on (job, instance, workspace)
+                          lakeflow:behind{feed="streams"}
+                      )
+                  )
+                or
+                  (
+                      (
+                          max by (workspace, job_id) (
+                              (
+                                (
+                                    lakeflow:complete{feed="streams"}
+                                  - on (job, instance, workspace) group_right ()
+                                    (
+                                        lakeflow_stream_last_progress_timestamp_seconds
+                                      and on (job, instance, workspace, job_id, task_key, stream)
+                                        lakeflow_stream_active == 1
+                                    )
+                                )
+                              )
+                            unless on (job, instance, workspace)
+                              lakeflow:behind{feed="streams"}
+                          )
+                        >
+                          scalar(max(lakeflow:threshold{name="silence_seconds"}))
+                      )
+                    unless on (workspace, job_id)
+                      (
+                        max by (workspace, job_id) (
+                            (lakeflow_job_threshold{name="silence_seconds"})
+                          unless on (job, instance, workspace)
+                            lakeflow:behind{feed="streams"}
+                        )
+                      )
+                  )
+              )
+            )
+          * on (workspace, job_id) group_right ()
+            max without (paused) (lakeflow:object{job_id!=""})
+        )
+      or on (workspace, job_id)
+        (
+            (
+                -max without (alertname, alertstate, severity, feed) (
+                  ALERTS{alertname="LakeflowJobStreamStalled",alertstate="firing"}
+                )
+              unless on (workspace, job_id)
+                (lakeflow:job_known)
+            )
+          and on (workspace, job_id)
+            (last_over_time(lakeflow:job_known[1h]))
+        )
+    labels:
+      severity: warning
+      feed: streams
+    annotations:
+      summary: A stream has neither finished a batch nor been idle, while its task goes on.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} has stalled{{ with printf `bottomk(1, lakeflow_stream_last_progress_timestamp_seconds{workspace=%[1]q,job_id=%[2]q} and on (job, instance, workspace, job_id, task_key, stream) lakeflow_stream_active{workspace=%[1]q,job_id=%[2]q} == 1)` $labels.workspace $labels.job_id | query }} in stream {{ first . | label "stream" }}{{ with first . | label "task_key" }} of task {{ . }}{{ end }}{{ end }}{{ if ge $value 0.0 }} (for {{ $value | humanizeDuration }}){{ end }}.
+      name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
+      link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
+      action: 'Look at the stream''s current batch in the Spark UI: it may be very large, or blocked on its source or sink. If it works, see in the task''s log whether the listener can write.'
+      runbook_url: docs/runbook.md#lakeflowjobstreamstalled
+  - alert: LakeflowJobStreamCrashed
+    expr: |2-
+        (
+            (
+              (
+                  max by (workspace, job_id) (
+                    (lakeflow_stream_crashed == 1) unless on (job, instance, workspace) lakeflow:behind{feed="streams"}
+                  )
+                unless on (workspace, job_id)
+                  (
+                    max by (workspace, job_id) (
+                        (lakeflow_job_consecutive_failures > 0)
+                      unless on (job, instance, workspace)
+                        lakeflow:behind{feed="runs"}
+                    )
+                  )
+              )
+            )
+          * on (workspace, job_id) group_right ()
+            max without (paused) (lakeflow:object{job_id!=""})
+        )
+      or on (workspace, job_id)
+        (
+            (
+                -max without (alertname, alertstate, severity, feed) (
+                  ALERTS{alertname="LakeflowJobStreamCrashed",alertstate="firing"}
+                )
+              unless on (workspace, job_id)
+                (lakeflow:job_known)
+            )
+          and on (workspace, job_id)
+            (last_over_time(lakeflow:job_known[1h]))
+        )
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: A stream has failed, but its job has not.
+      description: Job {{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }} in {{ $labels.workspace }} goes on after a failure{{ with printf `lakeflow_stream_crashed{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }} in stream {{ first . | label "stream" }}{{ with first . | label "task_key" }} of task {{ . }}{{ end }}{{ end }}.
+      name: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "job_name" }}{{ else }}{{ $labels.job_id }}{{ end }}'
+      link: '{{ with printf `lakeflow_job_info{workspace=%[1]q,job_id=%[2]q} == 1` $labels.workspace $labels.job_id | query }}{{ first . | label "url" }}{{ end }}'
+      action: Read the stream's error in the task's log, and start the task again. With spark.streams.awaitAnyTermination(), such a failure would fail the task.
+      runbook_url: docs/runbook.md#lakeflowjobstreamcrashed
   - alert: LakeflowExporterAbsent
     expr: |2-
         (group by (workspace) (last_over_time(lakeflow_up[1d])) unless on (workspace) lakeflow_up)

@@ -23,9 +23,9 @@ groups:
       - {record: "lakeflow:threshold", labels: {name: weekly_slowdown_factor}, expr: vector(1.5)}
       # Time in the queue.
       - {record: "lakeflow:threshold", labels: {name: queue_seconds}, expr: vector(900)}
-      # How long an update, or a flow with a backlog, may report nothing.
+      # How long an update, a stream, or a flow with a backlog may report nothing.
       - {record: "lakeflow:threshold", labels: {name: silence_seconds}, expr: vector(1800)}
-      # A running flow's backlog.
+      # The backlog of a running flow, or of a stream with no health rule.
       - {record: "lakeflow:threshold", labels: {name: backlog_bytes}, expr: vector(100e6)}
       # Steady growth of a backlog within an hour.
       - {record: "lakeflow:threshold", labels: {name: backlog_growth_bytes}, expr: vector(10e6)}

@@ -12,6 +12,7 @@ from generators import (
     other_dashboards,
     pipeline_alerts,
     pipeline_dashboards,
+    streams,
 )
 from generators.alerting import Alert, Rule, shared_rules
 
@@ -36,6 +37,7 @@ def files() -> dict[str, str]:
         *job_alerts.RECORDED,
         *pipeline_alerts.ALERTS,
         *job_alerts.ALERTS,
+        *streams.ALERTS,
         *exporter_alerts.ALERTS,
     ]
     trends = [*job_alerts.TRENDS, *cost.ALERTS]
@@ -44,7 +46,9 @@ def files() -> dict[str, str]:
         {"name": "lakeflow", "interval": "15s", "rules": [rule.as_dict() for rule in rules]},
         {"name": "lakeflow-trends", "interval": "2m", "rules": [rule.as_dict() for rule in trends]},
     ]
-    dashboards = [d for part in (job_dashboards, pipeline_dashboards, other_dashboards, cost) for d in part.DASHBOARDS]
+    dashboards = [
+        d for part in (job_dashboards, pipeline_dashboards, streams, other_dashboards, cost) for d in part.DASHBOARDS
+    ]
     return {
         "alerts/rules.yml": _RULES_HEAD + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=10_000),
         "docs/runbook.md": _runbook([*rules, *trends]),

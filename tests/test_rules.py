@@ -382,6 +382,50 @@ def test_a_flow_that_stalls_is_noticed_through_a_table_too(t):
     t.expect(150, ("PipelineSilent", 120, FOREVER))
 
 
+# Streams
+
+STREAM = {**JOB, "task_key": "ingest", "stream": "s"}
+
+
+@pytest.fixture
+def s(t):
+    t.put("exporter_feed_interval_seconds", 15, feed="streams")
+    t.put("exporter_feed_last_success_timestamp_seconds", int, feed="streams")
+    return t
+
+
+@hit_or_miss
+@pytest.mark.parametrize(("unit", "of"), [("bytes", {}), ("files", {"task_key": "ingest"}), ("seconds", {})])
+def test_a_health_rule_pages_and_a_crash_does_not_end_the_page(s, hit, unit, of):
+    s.put(f"stream_backlog_limit_{unit}", 2e8, **JOB, **of)
+    s.put(f"stream_backlog_limit_{unit}", 1, **JOB, task_key="other")
+    s.flag(f"stream_backlog_{unit}", 2, 30, 2.1e8 if hit else 1.9e8, **STREAM, source="a")
+    s.flag("stream_crashed", 15, 30, **STREAM)
+    s.expect(40, ("JobStreamCrashed", 25, 30), *when(hit, ("JobStreamOverLimit", 12, 35)))
+
+
+@hit_or_miss
+def test_a_rule_on_records_is_held_against_the_worst_partition(s, hit):
+    s.put("stream_backlog_limit_records", 100, **JOB)
+    s.put("stream_backlog_records", 900, **STREAM, source="a")
+    s.put("stream_partition_backlog_records", 101 if hit else 99, **STREAM, source="a")
+    s.expect(12, *when(hit, ("JobStreamOverLimit", 10, FOREVER)))
+
+
+@hit_or_miss
+def test_a_stream_s_backlog_without_a_rule(s, hit):
+    for source in "ab":
+        s.put("stream_backlog_bytes", 51e6 if hit else 49e6, **STREAM, source=source)
+    s.expect(18, *when(hit, ("JobStreamBacklogHigh", 15, FOREVER)))
+
+
+@pytest.mark.parametrize("kind", ["silent", "idle", "ended"])
+def test_only_a_silent_stream_is_stalled(s, kind):
+    s.put("stream_active", lambda time: kind != "ended" and time < 2400, **STREAM)
+    s.put("stream_last_progress_timestamp_seconds", int if kind == "idle" else 60, **STREAM)
+    s.expect(45, *when(kind == "silent", ("JobStreamStalled", 32, 40)))
+
+
 # Cost
 
 

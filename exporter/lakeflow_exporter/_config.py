@@ -60,6 +60,13 @@ def _warehouse_id(text: str) -> str:
     return match[1]
 
 
+def _volume(text: str) -> str:
+    path = text.strip().removeprefix("dbfs:").rstrip("/")
+    if not re.fullmatch(r"/Volumes(/[^/`]+){3,}", path) or "/.." in path:
+        raise ValueError(f"{text!r} is no folder in a volume: write it like /Volumes/CATALOG/SCHEMA/VOLUME")
+    return path
+
+
 def _table(text: str) -> str:
     """The name as it can stand in a statement. Unity Catalog allows no space, dot or slash in any part."""
     if re.fullmatch(r"system(\.lakeflow(_pipeline_events_preview)?\.pipeline_events)?", text):
@@ -129,7 +136,7 @@ class WorkspaceConfig(_Section):
         list[Annotated[str, AfterValidator(_table)]], BeforeValidator(_listed), Field(min_length=1)
     ] = ["system"]
     fleet_workspace_ids: Annotated[list[WorkspaceId], BeforeValidator(_listed)] | None = None
-    stream_volume: str | None = None
+    stream_volume: Annotated[str, AfterValidator(_volume)] | None = None
 
 
 class Match(_Section):

@@ -11,6 +11,7 @@ from lakeflow_exporter._feeds.pipelines import PipelineSettingsFeed, PipelinesFe
 from lakeflow_exporter._feeds.queries import QueriesFeed
 from lakeflow_exporter._feeds.run_history import RunHistoryFeed
 from lakeflow_exporter._feeds.runs import RunsFeed
+from lakeflow_exporter._feeds.streams import StreamsFeed
 from lakeflow_exporter._plugin import Feed
 from lakeflow_exporter._sql.cost import CostFeed
 from lakeflow_exporter._sql.fleet import FleetFeed, LineageFeed
@@ -19,7 +20,7 @@ from lakeflow_exporter._sql.log_tables import EventTableFeed, QueryTableFeed
 # In the order of a single pass. History comes first, as it finds what began before counting did.
 BUNDLED_FEEDS: tuple[type[BundledFeed], ...] = (
     *(JobsFeed, RunHistoryFeed, RunsFeed),
-    *(PipelinesFeed, PipelineSettingsFeed, EventHistoryFeed, EventsFeed, QueriesFeed),
+    *(PipelinesFeed, PipelineSettingsFeed, EventHistoryFeed, EventsFeed, QueriesFeed, StreamsFeed),
     *(EventTableFeed, QueryTableFeed, CostFeed, LineageFeed, FleetFeed),
 )
 

@@ -86,6 +86,13 @@ class Definition(State):
 # Jobs
 
 
+class Backlog(NamedTuple):
+    bytes: float | None = None
+    records: float | None = None
+    files: float | None = None
+    seconds: float | None = None
+
+
 class Limits(NamedTuple):
     """The durations at which Databricks warns, and gives up."""
 
@@ -99,6 +106,7 @@ class Task(NamedTuple):
     pipeline_id: str | None
     child_job_id: str | None
     limits: Limits
+    backlog_limits: Backlog
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,6 +122,7 @@ class Job(Definition):
     paused: bool = False
     deployed_by: str | None = None
     limits: Limits = field(default_factory=Limits)
+    backlog_limits: Backlog = field(default_factory=Backlog)
     tasks: tuple[Task, ...] = ()
     schedules: tuple[Schedule, ...] = ()
     periods: tuple[float, ...] = ()
@@ -321,13 +330,6 @@ class UpdateProgress(PipelineEvent):
     result: str | None
 
 
-class Backlog(NamedTuple):
-    bytes: float | None
-    records: float | None
-    files: float | None
-    seconds: float | None
-
-
 class Expectation(NamedTuple):
     dataset: str
     name: str
@@ -426,6 +428,61 @@ class QueryFigures(Event):
 class QueryFinished(QueryFigures):
     result: str
     duration: float | None
+
+
+# Streams within a job's tasks
+
+
+class StreamRun(NamedTuple):
+    """One start of a stream. `name` is its query's name, or else its `id`."""
+
+    task_key: str | None
+    name: str
+    id: str
+    run_id: str
+    started: float
+
+
+class StreamSource(NamedTuple):
+    """`peak` is the largest backlog since the report before. `partition_lag` is in records, for Kafka's worst."""
+
+    name: str
+    type: str
+    backlog: Backlog
+    peak: Backlog
+    partition_lag: float | None
+
+
+class StreamBatch(NamedTuple):
+    """Rates are in rows a second, and None while the stream is idle."""
+
+    sources: tuple[StreamSource, ...]
+    input_rate: float | None
+    processing_rate: float | None
+    duration: float | None
+    watermark_lag: float | None
+    state_rows: float | None
+    state_bytes: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StreamReported(State):
+    """The stream was at work or idle at `time`. `new_rows` are the input rows that no earlier record had."""
+
+    feed = "streams"
+    stream: StreamRun
+    time: float
+    new_rows: float
+    batch: StreamBatch | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StreamEnded(State):
+    """Without a last report, it has `crashed` if its task failed."""
+
+    feed = "streams"
+    stream: StreamRun
+    crashed: bool
 
 
 # Cost. A window is `1d`, `7d` or `30d`.

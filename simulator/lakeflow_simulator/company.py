@@ -6,8 +6,9 @@ import random
 import time
 from collections.abc import Callable
 
-from lakeflow_simulator import company_cases, company_jobs, company_pipelines, company_tables
+from lakeflow_simulator import company_cases, company_jobs, company_pipelines, company_streams, company_tables
 from lakeflow_simulator.story import Story
+from lakeflow_simulator.volumes import VOLUME
 from lakeflow_simulator.warehouse import WAREHOUSE_ID
 from lakeflow_simulator.workspace import Workspace
 
@@ -23,7 +24,7 @@ CONFIG = {
     "metrics": {"enable": [".*"]},
 }
 # The connector would take a second to load.
-WORKSPACE_CONFIG = {"warehouse_id": WAREHOUSE_ID, "sql_transport": "rest"}
+WORKSPACE_CONFIG = {"warehouse_id": WAREHOUSE_ID, "sql_transport": "rest", "stream_volume": VOLUME}
 
 
 class Company(Workspace):
@@ -35,6 +36,7 @@ class Company(Workspace):
         stories = [
             story for part in (company_jobs, company_cases, company_pipelines) for story in part.stories(self, chance)
         ]
+        stories += company_streams.stories(self, random.Random(seed))
         stories += company_tables.stories(self, random.Random(seed))  # last, as it bills the others' jobs
         self._order = itertools.count()
         self._due: list[tuple[float, int, Story]] = sorted((next(s), next(self._order), s) for s in stories)

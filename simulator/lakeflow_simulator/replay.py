@@ -17,6 +17,7 @@ from lakeflow_simulator.pipelines import Event, Update
 from lakeflow_simulator.protocol import Json
 from lakeflow_simulator.queries import Query
 from lakeflow_simulator.quirks import Quirks
+from lakeflow_simulator.volumes import Stream
 from lakeflow_simulator.workspace import Workspace
 
 
@@ -55,6 +56,7 @@ class Recording(Workspace):
     def __init__(self, folder: Path, now: Callable[[], float] = time.time) -> None:
         super().__init__(now, Quirks(event_retention=math.inf))
         self.earliest = now() - 1
+        self._streams: dict[str, Stream] = {}
         readers: dict[str, Callable[[Json], None]] = {
             "jobs.jsonl": self._read_job,
             "runs.jsonl": self._read_run,
@@ -62,6 +64,7 @@ class Recording(Workspace):
             "pipeline-events.jsonl": self._read_event,
             "flow-summaries.jsonl": self._read_flow_summary,
             "queries.jsonl": self._read_query,
+            "stream-progress.jsonl": self._read_progress,
         }
         files = [folder / name for name in readers if (folder / name).is_file()]
         if not files:
@@ -137,3 +140,15 @@ class Recording(Workspace):
         start = self._note(reply.get("query_start_time_ms", 0) / 1000 or self.now() - 1)
         status, warehouse = reply.get("status", "FINISHED"), reply.get("warehouse_id")
         self.file_query(Query(reply["query_id"], start, 0, status, warehouse, {}, {}, recorded=reply))
+
+    def _read_progress(self, progress: Json) -> None:
+        """Spark's own record. It is filed as the listener would, under a made-up job."""
+        time = self._note(datetime.fromisoformat(progress["timestamp"]).timestamp())
+        if (run_id := progress["runId"]) not in self._streams:
+            job = next(iter(self.jobs.values()), None) or self.add_job("recorded", created=time)
+            task = {"job_id": str(job.job_id), "task_key": "recorded"}
+            self._streams[run_id] = Stream(self.volume, task, progress["name"], progress["id"], run_id, time)
+        for source in progress["sources"]:
+            if source["description"].startswith("Kafka"):
+                source["partitions"] = sum(map(len, source["endOffset"].values()))
+        self._streams[run_id].progress(time, progress["numInputRows"], progress)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from lakeflow_simulator import jobs_api, light_sql, pipelines_api, queries_api, statements_api
 from lakeflow_simulator.auth import Auth
@@ -116,10 +116,15 @@ class Simulator:
             if request.method == "GET" and (found := re.fullmatch(pattern, request.path)):
                 self._count_against(limit, group)
                 return Reply(200, handler(self.workspace, request.params, *found.groups()))
-        return self._route_sql(request)
+        return self._route_by_parts(request)
 
-    def _route_sql(self, request: Request) -> Reply:
-        match request.method, request.path.strip("/").split("/"):
+    def _route_by_parts(self, request: Request) -> Reply:
+        volume = self.workspace.volume
+        match request.method, unquote(request.path).strip("/").split("/"):
+            case "GET", ["api", "2.0", "fs", "directories", *folder]:
+                return Reply(200, volume.listing("/" + "/".join(folder), request.params, self.workspace.quirks))
+            case "GET", ["api", "2.0", "fs", "files", *path]:
+                return Reply(200, volume.download("/" + "/".join(path)), {"Content-Type": "application/octet-stream"})
             case "POST", ["api", "2.0", "sql", "statements"]:
                 return Reply(200, statements_api.execute(self.warehouse, json.loads(request.body)))
             case "GET", ["api", "2.0", "sql", "statements", statement_id]:

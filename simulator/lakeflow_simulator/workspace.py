@@ -15,6 +15,7 @@ from lakeflow_simulator.pipelines import Pipeline
 from lakeflow_simulator.protocol import Json
 from lakeflow_simulator.queries import Query
 from lakeflow_simulator.quirks import Quirks
+from lakeflow_simulator.volumes import Stream, Volume
 
 WORKSPACE_ID = "1234567890123456"
 
@@ -32,6 +33,7 @@ class Workspace:
         self.pipelines: dict[str, Pipeline] = {}
         self.runs: list[ListedRun] = []  # by first start
         self.queries: list[Query] = []  # by start
+        self.volume = Volume()
         # What only the system tables tell.
         self.billing = Billing()
         self.neighbours: list[Workspace] = []
@@ -131,6 +133,12 @@ class Workspace:
         return self.file_query(
             Query(self._new_uuid(), start, duration, status, warehouse, source, metrics, late, settling)
         )
+
+    def add_stream(self, run: Run, name: str | None, started: float, restarts: Stream | None = None) -> Stream:
+        """A stream in the run's last task, which tells the listener its ids."""
+        ids = {"job_id": run.job_id, "run_id": run.run_id, "task_run_id": run.rounds[-1].tasks[-1].run_id}
+        task, stream_id = {key: str(id_) for key, id_ in ids.items()}, restarts.id if restarts else self._new_uuid()
+        return Stream(self.volume, task, name, stream_id, self._new_uuid(), started)
 
     def file_query(self, query: Query) -> Query:
         insort(self.queries, query, key=lambda other: other.start)

@@ -9,6 +9,7 @@ from lakeflow_exporter._errors import UsageError
 from lakeflow_simulator.company import CONFIG, WORKSPACE_CONFIG, Company
 from lakeflow_simulator.replay import Recording, RecordingError
 from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.volumes import VOLUME
 
 
 def run(config: Config, replay: Path | None) -> None:
@@ -20,7 +21,9 @@ def run(config: Config, replay: Path | None) -> None:
         token_file = Path(folder, "token")
         token_file.write_text(simulator.auth.token)
         access = {"name": "demo", "host": simulator.url, "token_file": token_file}
-        workspace = WorkspaceConfig.model_validate(access | ({} if recording else WORKSPACE_CONFIG))
+        workspace = WorkspaceConfig.model_validate(
+            access | ({"stream_volume": VOLUME} if recording else WORKSPACE_CONFIG)
+        )
         if not recording:
             own = Config.model_validate(CONFIG)
             config = config.with_defaults(**{key: getattr(own, key) for key in CONFIG})

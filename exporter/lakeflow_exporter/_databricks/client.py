@@ -63,10 +63,10 @@ class Client:
         return self._credentials.host
 
     @property
-    def identity(self) -> str | None:
-        """The service principal's id, by which grants name it."""
+    def identity(self) -> str:
+        """As it stands in a GRANT. A token does not tell whose it is."""
         settings = self._credentials.settings
-        return settings.get("client_id") or settings.get("azure_client_id")
+        return f"`{settings.get('client_id') or settings.get('azure_client_id') or 'THE_EXPORTERS_IDENTITY'}`"
 
     def workspace_id(self) -> str | None:
         if not self._api:
@@ -89,6 +89,10 @@ class Client:
 
     def get(self, path: str, query: Mapping[str, Any] | None, priority: Priority) -> dict[str, Any]:
         return self._call("GET", path, priority, query=dict(query or {}))
+
+    def download(self, path: str, priority: Priority) -> bytes:
+        with self._call("GET", path, priority, raw=True)["contents"] as contents:
+            return bytes(contents.read())
 
     def post(self, path: str, body: Mapping[str, Any], priority: Priority) -> dict[str, Any]:
         """For SQL statements, which only read."""
@@ -118,7 +122,7 @@ class Client:
 
     def _call_once(self, method: str, path: str, priority: Priority, options: dict[str, Any]) -> dict[str, Any]:
         api = self._api or self._connect(priority)
-        headers = {"Accept": "application/json"}
+        headers = {"Accept": "application/octet-stream" if options.get("raw") else "application/json"}
         if self._workspace_id:  # typed SDK calls send this; raw ones do not
             headers["X-Databricks-Workspace-Id"] = self._workspace_id
         self._budget.wait_for_turn(priority)

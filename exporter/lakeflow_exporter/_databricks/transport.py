@@ -46,9 +46,8 @@ class Transport(HTTPAdapter):
             )
         if status >= 500:
             raise TransientError(f"Databricks answers {api} with {status}: check its status page")
-        if (
-            status == 200 and not body.strip() and not url.path.endswith("/cancel")
-        ):  # the SDK would pass this on as an empty list
+        may_be_empty = api == "fs/files" or url.path.endswith("/cancel")
+        if status == 200 and not body.strip() and not may_be_empty:  # the SDK would pass this on as an empty list
             raise TransientError(f"the reply to {api} is empty: check any proxy on the way to {url.netloc}")
         return response
 

@@ -44,6 +44,13 @@ class FeedSource:
     def get(self, path: str, query: Query | None = None) -> Json:
         return self._client.get(path, query, self.priority)
 
+    def download(self, path: str) -> bytes:
+        return self._client.download(path, self.priority)
+
+    @property
+    def identity(self) -> str:
+        return self._client.identity
+
     def _replies(self, path: str, query: Query, with_token: Query | None = None) -> Iterator[Json]:
         """Every page: only a missing token ends a listing, never a short page.
 

@@ -20,6 +20,7 @@ from lakeflow_exporter._feeds.fields import (
     text,
     word,
 )
+from lakeflow_exporter._feeds.source_names import source_name
 from lakeflow_exporter.records import (
     AutoLoaderFinished,
     Backlog,
@@ -38,8 +39,6 @@ from lakeflow_exporter.records import (
 _PLACEHOLDER_FLOWS = "pipelines.flowTimeMetrics."
 _CLASS_IN_MESSAGE = re.compile(r"\[([A-Z][A-Z0-9]*(?:[_.][A-Z0-9]+)+)\]|^\[([A-Z]{4,})\]")
 _SQL_STATE_IN_MESSAGE = re.compile(r"SQLSTATE: ([0-9A-Z]{5})\b")
-# A source's name holds its path, and a path can hold a key or a signature.
-_SECRET_IN_PATH = re.compile(r"(?<=://)[^/@\s:]+:[^@\s]+@|\?[^\]\s]*=[^\]\s]*")
 
 _DATASET_IN_MESSAGE = re.compile(r"Dataset ['`](.+)['`] defined as")
 _VIOLATING_FLOW = re.compile(r"Flow '(.+?)' failed to meet the expectation")
@@ -109,7 +108,7 @@ def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowPro
     metrics, quality, status = (child(progress, "metrics"), child(progress, "data_quality"), text(progress, "status"))
     by_source: dict[str, list[Backlog]] = {}
     for source in children(metrics, "source_metrics"):
-        name = _SECRET_IN_PATH.sub("", text(source, "source_name") or words.UNKNOWN)
+        name = source_name(text(source, "source_name") or words.UNKNOWN)
         by_source.setdefault(name, []).append(_backlog(source))
     sources = {name: _total(readings) for name, readings in by_source.items()}
     own, of_sources = _backlog(metrics), _total(list(sources.values()))

@@ -15,10 +15,11 @@ from lakeflow_exporter._feeds.fields import (
     text,
     word,
 )
-from lakeflow_exporter.records import Job, Limits, Schedule, Subject, Task
+from lakeflow_exporter.records import Backlog, Job, Limits, Schedule, Subject, Task
 
 _TRIGGER_KINDS = ("continuous", "schedule", "periodic", "file_arrival", "table_update", "model", "job_completion")
 _PERIOD_UNITS = {"MINUTES": 60, "HOURS": 3600, "DAYS": 86400, "WEEKS": 604800}
+_NO_LIMITS = Backlog()
 _BUNDLE_DEVELOPMENT_NAME = re.compile(r"\[dev[ \]]")
 
 
@@ -53,6 +54,7 @@ def parse_job(raw: Json, url: str) -> Job:
         deployed_by=deployed_by,
         created=instant(raw, "created_time"),
         limits=_limits(settings),
+        backlog_limits=_backlog_limits(settings),
         tasks=tuple(map(parse_task, children(settings, "tasks"))),
         schedules=tuple(_schedule(child(trigger, "schedule")) for trigger in sure if "schedule" in trigger),
         periods=tuple(_period(child(trigger, "periodic")) for trigger in sure if "periodic" in trigger),
@@ -91,10 +93,22 @@ def parse_task(raw: Json) -> Task:
         pipeline_id=text(child(inner, "pipeline_task"), "pipeline_id"),
         child_job_id=text(child(inner, "run_job_task"), "job_id"),
         limits=_limits(raw),
+        backlog_limits=_backlog_limits(raw),
     )
 
 
 def _limits(raw: Json) -> Limits:
-    rules = children(child(raw, "health"), "rules")
-    warnings = (number(rule, "value") for rule in rules if text(rule, "metric") == "RUN_DURATION_SECONDS")
-    return Limits(warning=min(filter(None, warnings), default=None), timeout=number(raw, "timeout_seconds") or None)
+    return Limits(warning=_health_rule(raw, "RUN_DURATION_SECONDS"), timeout=number(raw, "timeout_seconds") or None)
+
+
+def _backlog_limits(raw: Json) -> Backlog:
+    if "health" not in raw:
+        return _NO_LIMITS
+    return Backlog(*(_health_rule(raw, f"STREAMING_BACKLOG_{unit.upper()}") for unit in Backlog._fields))
+
+
+def _health_rule(raw: Json, metric: str) -> float | None:
+    values = (
+        number(rule, "value") for rule in children(child(raw, "health"), "rules") if text(rule, "metric") == metric
+    )
+    return min(filter(None, values), default=None)

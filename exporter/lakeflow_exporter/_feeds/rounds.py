@@ -1,6 +1,6 @@
 """Working through many objects, so that one that cannot be read holds up no other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 
 from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundError
@@ -16,10 +16,10 @@ class Faults:
     """A feed's failures with single objects. A few in one poll mean that the service is at fault."""
 
     def __init__(self) -> None:
-        self._counts: dict[Subject, int] = {}
+        self._counts: dict[Hashable, int] = {}
         self._errors: list[DatabricksError] = []
 
-    def rank(self, subject: Subject) -> int:
+    def rank(self, subject: Hashable) -> int:
         """Sort by this, or the objects that keep failing would use up every poll."""
         return self._counts.get(subject, 0)
 
@@ -32,7 +32,7 @@ class Faults:
         self._counts.clear()
 
     @contextmanager
-    def reading(self, subject: Subject) -> Iterator[None]:
+    def reading(self, subject: Hashable) -> Iterator[None]:
         try:
             yield
         except DatabricksError as error:

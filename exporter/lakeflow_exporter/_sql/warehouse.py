@@ -79,7 +79,9 @@ class Warehouse:
         except StatementError as error:
             raise self._explain(error, statement) from None
         except ForbiddenError:
-            raise DatabricksError(f"warehouse {self._id} is forbidden: grant CAN_USE on it to {self._who}") from None
+            raise DatabricksError(
+                f"warehouse {self._id} is forbidden: grant CAN_USE on it to {self._client.identity}"
+            ) from None
         except NotFoundError:
             raise DatabricksError(f"warehouse {self._id} does not exist: check warehouse_id") from None
         finally:
@@ -117,16 +119,12 @@ class Warehouse:
 
         return ConnectorTransport(self._client, self._id)
 
-    @property
-    def _who(self) -> str:
-        return f"`{self._client.identity or 'THE_EXPORTERS_IDENTITY'}`"
-
     def _explain(self, error: StatementError, statement: str) -> DatabricksError:
         if not (refusal := _UNREADABLE.search(str(error))):
             return DatabricksError(f"a statement failed ({one_line(error)}): if it goes on, please report it")
         tables = sorted(set(_TABLE.findall(statement)))
         grants = [
-            f"GRANT {privilege} {'.'.join(table[:parts])} TO {self._who};"
+            f"GRANT {privilege} {'.'.join(table[:parts])} TO {self._client.identity};"
             for parts, privilege in enumerate(("USE CATALOG ON CATALOG", "USE SCHEMA ON SCHEMA", "SELECT ON TABLE"), 1)
             for table in tables
         ]

@@ -1,0 +1,385 @@
+"""Writes the progress of Structured Streaming queries to a Unity Catalog volume, where lakeflow-exporter reads it.
+
+    import lakeflow_listener
+    lakeflow_listener.install(spark, "/Volumes/ops/monitoring/streams")
+
+It never raises, and a thread of its own does all the writing. This one file is all of it, and needs Python 3.9.
+"""
+
+from __future__ import annotations
+
+import atexit
+import json
+import logging
+import math
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+try:
+    from pyspark.sql.streaming import StreamingQueryListener  # type: ignore[attr-defined]
+except ImportError:  # `report` works without it
+    StreamingQueryListener = object  # type: ignore[assignment, misc]
+
+__all__ = ["flush", "install", "report"]
+
+_FORMAT = 1
+_WRITE_EVERY = 15.0
+_ASK_AFTER = 60.0
+_TIDY_EVERY = 3600.0
+_KEEP_FILES = 3 * 86400.0
+_OWN_FILE = re.compile(r"lakeflow-[0-9a-f-]{36}_[0-9a-f-]{36}\.json")
+_SECRET = re.compile(
+    r"(?<=://)[^/@\s:]+:[^@\s]+@|\?[^\]\s]*=[^\]\s]*|"
+    r"(?<![\w./-])[\w.-]*(?:password|secret|token|key|sig)[\w.-]*\s*=\s*[^,;\]]*",
+    re.I,
+)
+# Where Databricks tells each id, though not officially: a Spark property, and the notebook's context.
+_PLACES = {
+    "job_id": ("spark.databricks.job.id", "jobId"),
+    "run_id": ("spark.databricks.job.parentRunId", "multitaskParentRunId"),
+    "task_run_id": ("spark.databricks.job.runId", "currentRunId"),
+}
+
+_log = logging.getLogger("lakeflow_listener")
+_lock = threading.RLock()
+_writers: dict[str, _Writer] = {}
+_warned: set[str] = set()
+
+
+def install(
+    spark: Any,
+    directory: str,
+    *,
+    job_id: str | int | None = None,
+    run_id: str | int | None = None,
+    task_run_id: str | int | None = None,
+    task_key: str | None = None,
+) -> Any:
+    """Report every stream of this Spark session from now on. Returns the listener, or None if Spark refuses it.
+
+    The ids are found where Databricks tells them. Elsewhere pass `task_run_id`, or `job_id` and `task_key`.
+    """
+    with _guarded("the listener cannot be added here, so call lakeflow_listener.report(query, ...) instead"):
+        ids = _ids(spark, job_id=job_id, run_id=run_id, task_run_id=task_run_id, task_key=task_key)
+        listener = _Listener(str(directory), ids)
+        spark.streams.addListener(listener)
+        _writer(str(directory)).spark = spark
+        return listener
+    return None
+
+
+def report(
+    query: Any,
+    directory: str,
+    *,
+    job_id: str | int | None = None,
+    run_id: str | int | None = None,
+    task_run_id: str | int | None = None,
+    task_key: str | None = None,
+) -> None:
+    """Report from `query.recentProgress`, where listeners do not work. Call it after the query has ended, and while
+    it runs at least once in 100 batches. For an ended query it waits up to 5 seconds until the file is written."""
+    with _guarded("a stream cannot be reported"):
+        writer, is_active = _writer(str(directory)), query.isActive  # asked first, so that no last batch is missed
+        if not writer.knows(str(query.runId)):
+            ids = _ids(_active_session(), job_id=job_id, run_id=run_id, task_run_id=task_run_id, task_key=task_key)
+            writer.begin(str(query.id), str(query.runId), query.name, ids)
+        for progress in query.recentProgress:
+            writer.take(json.loads(progress.json) if hasattr(progress, "json") else progress)
+        if not is_active:
+            writer.end(str(query.runId), failed=query.exception() is not None)
+            writer.flush(5)
+        elif _is_waiting(query):
+            writer.hear(str(query.runId), is_idle=False)
+
+
+def flush(timeout: float = 5) -> None:
+    """Wait until the streams that have stopped are written. It is called when Python exits; call it as a task's
+    last line too, since a cluster may not let Python exit."""
+    for writer in list(_writers.values()):
+        with _guarded("the last reports cannot be written"):
+            writer.flush(timeout)
+
+
+class _Listener(StreamingQueryListener):
+    """It holds only plain data, since Spark Connect may pickle it."""
+
+    def __init__(self, directory: str, ids: dict[str, str]) -> None:
+        self._directory = directory
+        self._ids = ids
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Listener, (self._directory, self._ids)
+
+    def onQueryStarted(self, event: Any) -> None:
+        with _guarded("a stream's start cannot be read"):
+            _writer(self._directory).begin(str(event.id), str(event.runId), event.name, self._ids)
+
+    def onQueryProgress(self, event: Any) -> None:
+        with _guarded("a stream's progress cannot be read"):
+            progress, writer = json.loads(event.progress.json), _writer(self._directory)
+            writer.begin(progress["id"], progress["runId"], progress.get("name"), self._ids)  # it may predate us
+            writer.take(progress)
+
+    def onQueryIdle(self, event: Any) -> None:
+        with _guarded("a stream's idleness cannot be read"):
+            _writer(self._directory).hear(str(event.runId), is_idle=True)
+
+    def onQueryTerminated(self, event: Any) -> None:
+        with _guarded("a stream's end cannot be read"):
+            _writer(self._directory).end(str(event.runId), failed=bool(event.exception))
+
+
+class _Run:
+    """One run of one stream. `content` is its file; docs/streams.md has the format."""
+
+    def __init__(self, content: dict[str, Any]) -> None:
+        self.content = content
+        self.newest: tuple[str, int] = ("", -1)
+        self.changed = True
+        self.written = -math.inf
+        self.asked = time.time()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.content["status"] == "running")
+
+
+class _Writer:
+    """The runs that go to one directory. The lock is never held while the volume is touched."""
+
+    def __init__(self, directory: str) -> None:
+        self.spark: Any = None
+        self._directory = Path(directory)
+        self._runs: dict[str, _Run] = {}
+        self._changed = threading.Condition(_lock)
+        self._is_writing = False
+        self._tidied = -math.inf
+        threading.Thread(target=self._keep_writing, name="lakeflow-listener", daemon=True).start()
+
+    def knows(self, run_id: str) -> bool:
+        return run_id in self._runs
+
+    def begin(self, stream_id: str, run_id: str, name: str | None, ids: dict[str, str]) -> None:
+        with self._changed:
+            if run_id not in self._runs:
+                now = time.time()
+                stream = {"id": stream_id, "run_id": run_id, "name": name, "started": now, "heard": now}
+                content = {"format": _FORMAT, "task": ids, **stream, "status": "running", "input_rows": 0}
+                self._runs[run_id] = _Run(content)
+                self._changed.notify_all()
+
+    def take(self, progress: dict[str, Any]) -> None:
+        with self._changed:
+            run = self._runs[str(progress["runId"])]
+            place = (progress["timestamp"], progress["batchId"])
+            if place <= run.newest:  # from a second listener, or from `report`
+                return
+            kept = _kept(progress)
+            earlier = run.content.get("progress", {}).get("sources", []) if run.changed else []
+            for source, before in zip(kept["sources"], earlier):
+                source["peaks"] = {k: max(v, before["peaks"].get(k, v)) for k, v in source["peaks"].items()}
+            rows = sum(source.get("numInputRows", 0) for source in progress["sources"])
+            run.content["input_rows"] += progress.get("numInputRows", rows)
+            run.content.update(progress=kept, heard=time.time(), idle=False)
+            run.newest, run.changed = place, True
+
+    def hear(self, run_id: str, is_idle: bool) -> None:
+        with self._changed:
+            run = self._runs.get(run_id)
+            if run and run.is_running:
+                for source in [] if run.changed else run.content.get("progress", {}).get("sources", []):
+                    source["peaks"] = _numbers(source["metrics"])
+                run.content.update(heard=time.time(), idle=is_idle or run.content.get("idle", False))
+                run.changed = True
+
+    def end(self, run_id: str, failed: bool) -> None:
+        with self._changed:
+            run = self._runs.get(run_id)
+            if run and run.is_running:
+                run.content.update(status="failed" if failed else "ended", heard=time.time())
+                run.changed, run.written = True, -math.inf
+                self._changed.notify_all()
+
+    def flush(self, timeout: float) -> None:
+        """Spark tells of a stream's end some moments after it, so that is waited for too."""
+        active = set(self._runs)
+        with suppress(Exception):  # there may be no session, or none any more
+            active = {str(query.runId) for query in self.spark.streams.active}
+
+        def is_written() -> bool:
+            stopped = [run for run_id, run in self._runs.items() if run_id not in active or not run.is_running]
+            return not self._is_writing and not any(run.is_running or run.written == -math.inf for run in stopped)
+
+        with self._changed:
+            self._changed.wait_for(is_written, timeout)
+
+    def _keep_writing(self) -> None:
+        while True:
+            with _guarded("the listener's thread has failed"):
+                self._ask_the_silent()
+                self._write_what_is_due()
+                self._tidy()
+            with self._changed:
+                self._is_writing = False
+                self._changed.notify_all()
+                self._changed.wait_for(self._due, 1)
+
+    def _due(self) -> list[_Run]:
+        return [run for run in self._runs.values() if run.changed and time.monotonic() - run.written >= _WRITE_EVERY]
+
+    def _write_what_is_due(self) -> None:
+        with self._changed:
+            files = [(run, json.dumps(run.content)) for run in self._due()]
+            for run, _ in files:
+                run.changed, run.written = False, time.monotonic()
+            self._is_writing = bool(files)
+        for run, text in files:
+            try:
+                self._make_directory()
+                (self._directory / "lakeflow-{id}_{run_id}.json".format(**run.content)).write_text(text)
+            except OSError as error:
+                run.changed = True
+                _warn(f"cannot write to {self._directory}: check that it exists, and WRITE VOLUME", error)
+
+    def _make_directory(self) -> None:
+        """Folders within a volume, but never what would stand in for the volume itself."""
+        parts = self._directory.parts
+        if parts[:2] != ("/", "Volumes"):
+            self._directory.mkdir(exist_ok=True)
+        elif Path(*parts[:5]).is_dir():
+            self._directory.mkdir(exist_ok=True, parents=True)
+
+    def _ask_the_silent(self) -> None:
+        """Between two triggers Spark sends nothing, however far apart they are."""
+        now = time.time()
+        for run_id, run in list(self._runs.items()):
+            if self.spark and run.is_running and now - max(run.content["heard"], run.asked) >= _ASK_AFTER:
+                run.asked = now
+                with suppress(Exception):
+                    if _is_waiting(self.spark.streams.get(run.content["id"])):
+                        self.hear(run_id, is_idle=False)
+
+    def _tidy(self) -> None:
+        now = time.time()
+        if not self._runs or now - self._tidied < _TIDY_EVERY:
+            return
+        self._tidied = now
+        with self._changed:
+            self._is_writing = False
+            self._changed.notify_all()
+            self._runs = {i: r for i, r in self._runs.items() if r.is_running or now - r.content["heard"] < _KEEP_FILES}
+        with suppress(OSError):  # writing has said so
+            for file in list(self._directory.iterdir()):
+                with suppress(OSError):  # another task may be tidying too
+                    if _OWN_FILE.fullmatch(file.name) and now - file.stat().st_mtime > _KEEP_FILES:
+                        file.unlink()
+
+
+def _writer(directory: str) -> _Writer:
+    with _lock:
+        if not _writers:
+            atexit.register(flush)
+        if directory not in _writers:
+            _writers[directory] = _Writer(directory)
+        return _writers[directory]
+
+
+def _kept(progress: dict[str, Any]) -> dict[str, Any]:
+    """The part that the exporter reads. Offsets and observed metrics can be large, and can hold users' data."""
+    figures = ("timestamp", "batchId", "inputRowsPerSecond", "processedRowsPerSecond", "durationMs", "eventTime")
+    sizes = ("numRowsTotal", "memoryUsedBytes")
+    return {
+        **{key: progress[key] for key in figures if key in progress},
+        "stateOperators": [{key: own.get(key) for key in sizes} for own in progress.get("stateOperators") or []],
+        "sources": [
+            {
+                "description": _SECRET.sub("", (source.get("description") or "")[:2000]),
+                "partitions": _partitions(source.get("endOffset")),
+                "metrics": source.get("metrics") or {},
+                "peaks": _numbers(source.get("metrics") or {}),
+            }
+            for source in progress["sources"]
+        ],
+    }
+
+
+def _partitions(offset: Any) -> int | None:
+    """Kafka's offsets are by topic and partition."""
+    with suppress(ValueError):
+        offset = json.loads(offset) if isinstance(offset, str) else offset
+    topics = list(offset.values()) if isinstance(offset, dict) else []
+    return sum(map(len, topics)) if topics and all(isinstance(topic, dict) for topic in topics) else None
+
+
+def _numbers(metrics: dict[str, Any]) -> dict[str, float]:
+    numbers = {}
+    for key, value in metrics.items():
+        with suppress(TypeError, ValueError):
+            numbers[key] = float(value)
+    return {key: value for key, value in numbers.items() if math.isfinite(value)}
+
+
+def _is_waiting(query: Any) -> bool:
+    return bool(query.status["message"].startswith("Waiting for"))
+
+
+def _active_session() -> Any:
+    with suppress(Exception):
+        from pyspark.sql import SparkSession
+
+        return SparkSession.getActiveSession()
+    return None
+
+
+def _ids(spark: Any, **given: str | int | None) -> dict[str, str]:
+    """`{{job.id}}` and the like expand in a task's parameters only, and are refused here."""
+    ids = {name: str(value) for name, value in given.items() if value and "{{" not in str(value)}
+    if not ids.keys() & _PLACES.keys():  # found ids would not mix with given ones
+        context = _notebook_context(spark)
+        for name, (spark_property, context_key) in _PLACES.items():
+            found = [context.get(context_key)]
+            with suppress(Exception):
+                found.append(spark.sparkContext.getLocalProperty(spark_property))
+            with suppress(Exception):
+                found.append(spark.conf.get(spark_property))
+            numbers = (str(value.get("id") if isinstance(value, dict) else value) for value in found)
+            if number := next(filter(str.isdecimal, numbers), None):
+                ids[name] = number
+    if "task_run_id" not in ids and not {"job_id", "task_key"} <= ids.keys():
+        _warn("the task is not known: pass task_run_id, from the task parameter {{task.run_id}}", None)
+    return ids
+
+
+def _notebook_context(spark: Any) -> dict[str, Any]:
+    """It holds an API token too, so it is never logged or written."""
+    for method in ("safeToJson", "toJson"):
+        with suppress(Exception):
+            from pyspark.dbutils import DBUtils  # type: ignore[import-not-found]
+
+            context = json.loads(
+                getattr(DBUtils(spark).notebook.entry_point.getDbutils().notebook().getContext(), method)()
+            )
+            return {**context.get("tags", {}), **context.get("attributes", {}), **context}
+    return {}
+
+
+@contextmanager
+def _guarded(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _warn(what, error)
+
+
+def _warn(what: str, error: Exception | None) -> None:
+    """Once for each cause. An error's own text could quote the user's data."""
+    if what not in _warned:
+        _warned.add(what)
+        why = f" ({getattr(error, 'strerror', None) or type(error).__name__})" if error else ""
+        _log.warning("lakeflow_listener: %s%s. Your streams go on.", what, why)
