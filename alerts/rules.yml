@@ -2944,6 +2944,15 @@ groups:
       description: '{{ $labels.instance }} refuses new series, so some objects lack metrics.'
       action: Raise max_series, or leave out objects or metrics that nobody needs.
       runbook_url: docs/runbook.md#lakeflowexporterrefusingseries
+  - alert: LakeflowStateNotSaved
+    expr: max by (instance, workspace) (lakeflow_exporter_state_saved) == 0
+    labels:
+      severity: warning
+    annotations:
+      summary: The exporter cannot write its state file.
+      description: '{{ $labels.instance }} holds the state of {{ $labels.workspace }} in memory only.'
+      action: Free its disk; it tries again every 10 minutes. Metrics go on meanwhile. After a restart the counters would fall to the last saved state and catch up, which rate() takes for new events.
+      runbook_url: docs/runbook.md#lakeflowstatenotsaved
   - alert: LakeflowObjectsVanished
     expr: |2-
           max by (workspace, kind) (lakeflow_exporter_objects{visible="true"})

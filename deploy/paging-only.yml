@@ -8,5 +8,7 @@ metrics:
     - lakeflow_job_next_run_due_timestamp_seconds
     # Without this, every continuous job would seem to have stopped.
     - lakeflow_job_active_runs
+    # Only with a stream_volume, for the page on a job's health rules.
+    - lakeflow_stream_(partition_)?backlog_(limit_)?(bytes|records|files|seconds)
     # One series a task. Without it, a failed pipeline and the job that started it page one each.
     - lakeflow_task_info

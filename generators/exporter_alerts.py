@@ -67,6 +67,15 @@ ALERTS = [
         "max by (instance) (increase(lakeflow_exporter_series_refused_total[1h])) > 0",
     ),
     Alert(
+        "LakeflowStateNotSaved",
+        "warning",
+        "The exporter cannot write its state file.",
+        "{{ $labels.instance }} holds the state of {{ $labels.workspace }} in memory only.",
+        "Free its disk; it tries again every 10 minutes. Metrics go on meanwhile. After a restart the counters would "
+        "fall to the last saved state and catch up, which rate() takes for new events.",
+        "max by (instance, workspace) (lakeflow_exporter_state_saved) == 0",
+    ),
+    Alert(
         "LakeflowObjectsVanished",
         "warning",
         "The exporter sees far fewer jobs or pipelines than it did.",

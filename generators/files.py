@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from generators import (
+    config_reference,
     cost,
     exporter_alerts,
     job_alerts,
@@ -51,6 +52,7 @@ def files() -> dict[str, str]:
     ]
     return {
         "alerts/rules.yml": _RULES_HEAD + yaml.dump({"groups": groups}, Dumper=_Dumper, sort_keys=False, width=10_000),
+        **config_reference.files(),
         "docs/runbook.md": _runbook([*rules, *trends]),
         **{f"dashboards/{dashboard.name}.json": dashboard.to_json() for dashboard in dashboards},
     }

@@ -7,6 +7,7 @@ from hypothesis import settings
 import spark as real_spark
 from lakeflow_simulator.warehouse import WAREHOUSE_ID
 from programs import ON_SPARK, ROOT
+from receiver import receiving
 from rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,7 +31,9 @@ def rig(tmp_path):
         yield rig
         if rig.exporter:  # the core contains a bug in a feed or collector, so each test looks for one
             assert not rig.scrape().select("exporter_records_skipped_total", reason="collector_error")
-        refused = [r for r in rig.sim.requests if r.status == 400 and not r.path.endswith("/get")]
+        refused = [
+            r for r in rig.sim.requests if r.status == 400 and not r.path.endswith("/get") and not r.is_disturbed
+        ]
         assert not [r for r in refused if "job_id" not in r.params.values and "/warehouses/" not in r.path]
 
 
@@ -61,6 +64,12 @@ def sql(request, tmp_path):
 
 
 @pytest.fixture
+def otlp(monkeypatch):
+    with receiving(monkeypatch) as receiver:
+        yield receiver
+
+
+@pytest.fixture
 def log(caplog):
     """A function that gives the lines logged so far, as dictionaries."""
     caplog.set_level(logging.INFO, logger="lakeflow_exporter")
@@ -78,6 +87,8 @@ def recordings():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    # The recordings are not ours to publish, so a public CI does without them.
+    is_excused = os.environ.get("WITHOUT_RECORDINGS") and report.skipped and "recorded" in report.longrepr[2]
+    if report.skipped and os.environ.get("CI") and not is_excused:
         report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr[2]}"
     return report

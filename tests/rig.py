@@ -1,5 +1,7 @@
 """An exporter and a simulator on one clock that the test drives. Between them: the real SDK and real HTTP."""
 
+from types import SimpleNamespace
+
 from prometheus_client.parser import text_string_to_metric_families
 
 from lakeflow_exporter._config import Config
@@ -16,9 +18,13 @@ SERVER_ERROR = Reply(500, {"error_code": "INTERNAL_ERROR", "message": "Something
 class FakeClock:
     def __init__(self, time=T0):
         self.time = time
+        self.error = 0  # of the exporter's clock alone
 
     def now(self):
         return self.time
+
+    def of_exporter(self):
+        return SimpleNamespace(now=lambda: self.time + self.error, monotonic=self.now, sleep=self.sleep)
 
     def sleep(self, seconds):
         self.time += seconds
@@ -95,7 +101,7 @@ class Rig:
 
     def start(self, since=None, poll=True, **settings):
         self._settings = settings
-        self.exporter = Exporter(self.config(**settings), self.clock, since)
+        self.exporter = Exporter(self.config(**settings), self.clock.of_exporter(), since)
         return self.poll(0) if poll else None
 
     def stop(self):

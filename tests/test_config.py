@@ -3,6 +3,7 @@
 import pytest
 
 from lakeflow_exporter import _config
+from lakeflow_exporter._databricks import credentials
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._exporter import Exporter
 from rig import T0
@@ -11,7 +12,7 @@ from rig import T0
 @pytest.fixture
 def load(tmp_path):
     def load(text, **flags):
-        (path := tmp_path / "config.yml").write_text(text)
+        (path := tmp_path / "config.yml").write_bytes(text if isinstance(text, bytes) else text.encode())
         return _config.load(path, flags)
 
     return load
@@ -35,7 +36,6 @@ def load(tmp_path):
             "'Berlin' is no time zone like",
         ),
         ("overrides: [{match: {}, deadline: {cron: '0 0 6 * * ?', zone: UTC}}]", "did you mean timezone?"),
-        ("overrides: [{match: {}, deadline: 18:30}]", "put the time in quotes"),
         ("overrides: [{match: {}, tags: {lakeflow_deadline: soon}}]", "use the keys deadline and thresholds"),
         (
             "overrides: [{match: {}, thresholds: {rows: many}}]",
@@ -47,6 +47,23 @@ def load(tmp_path):
         ("workspaces: [{event_log_tables: ['a.b.`c``d`']}]", "is no table"),
         ("workspaces: [{warehouse_id: ../../x}]", "the last part of its HTTP path"),
         ("sql: {events_interval: 30s}", "sql.events_interval: it should be greater than or equal to 60"),
+        ("tags: [a]\n\nmetrics:\n  exclud: [x]", "line 4: unknown key metrics.exclud: did you mean exclude?"),
+        ("warm_up: 1\ntags: []\nwarm_up: 2", "line 3: the key warm_up is on line 1 too: keep one"),
+        ("overrides:\n- match: {}\n- macth: {}", "line 3: unknown key overrides[1].macth: did you mean match?"),
+        ("warm_up: ${NOT_SET}", "line 1: the variable NOT_SET is not set"),
+        ("metrics:\n\texclude: []", "line 2 is no valid YAML"),
+        ("exclude:\n- name: *_test", "quote a value that begins with *"),
+        ("warm_up: 1\n---\nwarm_up: 2", "line 2: a second document"),
+        (b"tags: [\xe9quipe]", "save it as UTF-8"),
+        ("shard_index: 1", "must be below --shard.count"),
+        ("workspaces: [{stream_volume: /Volumes/a}]", "write it like /Volumes/CATALOG/SCHEMA/VOLUME"),
+        pytest.param("# " + "x" * 2**22, "is over 4 MiB", id="large"),
+        pytest.param("tags: " + "[" * 50, "nests over 20 deep", id="deep"),
+        pytest.param(
+            "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+            "over 500,000 values",
+            id="aliases",
+        ),
         ("- a list", "the top level: it should hold `key: value` lines"),
         ("a: [\ntoken: 'dapi-secret", "line 2 is no valid YAML"),
         ("collectors: {job: false}", "no collector named job is installed: did you mean jobs?"),
@@ -66,6 +83,70 @@ def test_a_wrong_config_names_the_cause_and_the_cure(load, text, message):
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1d12h", 129600), (45, 45), ("1.5m", 90), ("250ms", 0.25)])
 def test_durations(load, text, seconds):
     assert load(f"warm_up: {text}").warm_up == seconds
+
+
+CLEAN = """\
+workspaces:
+  - name: "007"
+    host: https://x.example.com
+    warehouse_id: "0123456789012e34"
+    stream_volume: /Volumes/a/b/c
+exclude:
+  - id: ["0123", "456"]
+    name: "a$"
+overrides:
+  - match: {kind: job}
+    tags: {country: "NO"}
+    deadline: {cron: "0 30 18 ? * *"}
+tags: [équipe]
+warm_up: 129600s
+max_series: 2000000
+log_level: warn
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace("\n", "\r\n").encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16")),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        CLEAN.replace('"', ""),
+        *(CLEAN.replace("129600s", same) for same in ("1d12h", "1d 12h", "129600", "'36 h'")),
+        CLEAN.replace("2000000", "2e6").replace("warn", "WARNING").replace("job}", "Job}"),
+        CLEAN.replace("[équipe]", "équipe").replace('{cron: "0 30 18 ? * *"}', "18:30").replace("/c\n", "/c/\n"),
+        CLEAN.replace('"0123456789012e34"', "/sql/1.0/warehouses/0123456789012e34"),
+        CLEAN.replace("x.example", "${PLACE}.${NOT_SET:-example}").replace("a$", "a$$") + "poll_interval: ${EMPTY}",
+        f"---\n{CLEAN}sql:\n  interval:\ncollectors:\n  jobs:\n---\n",
+        CLEAN.replace('- name: "007"', '- <<: {name: other, host: other}\n    name: "007"'),
+    ],
+    ids=lambda text: str(hash(tuple(text if isinstance(text, bytes) else text.encode())) % 1000),
+)
+def test_a_config_as_people_write_it_equals_the_clean_one(load, monkeypatch, text):
+    monkeypatch.setenv("PLACE", "x")
+    monkeypatch.setenv("EMPTY", "")
+    clean = load(CLEAN)
+    assert load(text).model_dump() == clean.model_dump()
+    assert (clean.workspaces[0].name, clean.exclude[0].id, clean.overrides[0].tags) == (
+        "007",
+        ["0123", "456"],
+        {"country": "NO"},
+    )
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "x.example.com",
+        " https://x.example.com/ ",
+        "HTTPS://X.example.com:443",
+        "https://x.example.com/jobs/1?o=42#job/1",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_host_from_the_browser_and_a_token_from_notepad(tmp_path, host, encoding):
+    (tmp_path / "token").write_bytes("dapi1\r\n".encode(encoding))
+    settings = credentials.resolve(_config.WorkspaceConfig(host=host, token_file=tmp_path / "token")).settings
+    assert (settings["host"], settings["token"]) == ("https://x.example.com", "dapi1")
 
 
 def test_an_empty_file_or_key_takes_the_defaults(load):

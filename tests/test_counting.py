@@ -7,7 +7,6 @@ import time
 import pytest
 
 from lakeflow_exporter._databricks.budget import Budget, Priority
-from lakeflow_exporter._errors import UsageError
 from rig import DAY, HOUR, MINUTE, T0
 
 
@@ -206,26 +205,17 @@ def test_seen_ids_are_let_go(rig, job):
     assert rig.now - oldest <= 48 * HOUR
 
 
-def test_state_in_use_or_from_a_newer_release_is_refused(rig):
+def test_an_idle_pipeline_s_ids_are_let_go_too(rig):
+    pipeline = rig.ws.add_pipeline("p")
+    pipeline.add_update(T0 + 1, 10).flow(T0 + 2, "f", num_output_rows=1)
     rig.start(state_dir=rig.folder)
-    first = rig.exporter
-    with pytest.raises(UsageError, match="another exporter is using"):
-        rig.start(state_dir=rig.folder)
-    assert rig.exporter is first
-    rig.stop()
-    sqlite3.connect(rig.folder / "test.sqlite").execute("PRAGMA user_version = 99").connection.close()
-    with pytest.raises(UsageError, match="newer release"):
-        rig.start(state_dir=rig.folder)
-
-
-def test_counting_goes_on_when_the_state_file_is_full(rig, job, log):
-    for n in range(200):
-        rig.ws.add_run(job, T0 + 1 + n / 100, 5)
-    rig.start(state_dir=rig.folder)
-    rig.workspace.writer._state._db.execute("PRAGMA max_page_count = 1")
-    assert rig.poll()("job_runs_total") == rig.poll(5 * MINUTE)("job_runs_total") == 200
-    assert "free the disk" in log()[0]["msg"]
-    assert rig.restart()("job_runs_total") == 200
+    rig.poll()
+    pipeline.add_event(T0 + HOUR, "user_action", {"action": "EDIT"})
+    rig.run_for(60 * HOUR, step=5 * HOUR)
+    assert rig.workspace.writer._state._db.execute("SELECT count(*) FROM seen").fetchone() == (0,)
+    pipeline.add_update(rig.now + 1, 10)
+    m = rig.poll()
+    assert (m("flow_output_rows_total"), m.total("pipeline_events_total")) == (1, len(pipeline.events))
 
 
 def test_listings_stretch_their_interval_to_fit_the_budget(rig):

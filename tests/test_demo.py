@@ -19,7 +19,7 @@ def scrapes(tmp_path_factory):
 def test_every_metric_shows(scrapes):
     shown = {s.name.removesuffix("_bucket") for m in scrapes for s in m.samples}
     declared = set(re.findall(r"^\| `(lakeflow_\w+)`", _reference.page(), re.MULTILINE))
-    assert declared - shown == {"lakeflow_exporter_records_skipped_total"}
+    assert declared - shown == {"lakeflow_exporter_records_skipped_total", "lakeflow_exporter_state_saved"}
 
 
 def test_its_jobs_have_each_trouble(scrapes):

@@ -1,11 +1,13 @@
 """The docs stay true."""
 
+import json
 import re
 
+import jsonschema
 import yaml
 
 from lakeflow_exporter import _reference
-from lakeflow_exporter._config import Config, Deadline, Match, MetricsConfig, Override, WorkspaceConfig
+from lakeflow_exporter._config import load
 from programs import ROOT
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -15,20 +17,17 @@ def test_the_reference_of_metrics_is_current():
     assert (ROOT / "docs/metrics.md").read_text() == _reference.page(), "run `make docs`"
 
 
-def test_every_config_key_is_documented_and_every_example_is_valid():
-    page = (ROOT / "docs/configuration.md").read_text()
-    assert not [
-        key
-        for model in (Config, MetricsConfig, WorkspaceConfig, Match, Override, Deadline)
-        for key in model.model_fields
-        if key not in page
-    ]
+def test_every_example_of_a_config_loads_and_fits_the_schema(tmp_path):
+    schema = json.loads((ROOT / "docs/config.schema.json").read_text())
     examples = [example for page in PAGES for example in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
-    assert [
-        Config.model_validate(yaml.safe_load(text))
-        for text in examples
-        if "_configs" not in text and "rule_files" not in text
-    ]
+    configs = [text for text in examples if "_configs" not in text and "rule_files" not in text]
+    assert len(configs) > 5
+    for text in [*configs, "warm_up: 5\nmax_series:\ntags: team\nexclude: [{id: [1, '2']}]"]:
+        (tmp_path / "config.yml").write_text(text)
+        load(tmp_path / "config.yml", {})
+        jsonschema.validate(yaml.safe_load(text), schema)
+    for wrong in ({"warmup": 1}, {"workspaces": [{"sql_transport": "odbc"}]}, {"max_series": "many"}):
+        assert not jsonschema.Draft202012Validator(schema).is_valid(wrong)
 
 
 def test_links_and_metric_names_exist():

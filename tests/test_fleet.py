@@ -81,7 +81,7 @@ def test_the_fleet_is_all_without_credentials_unless_it_is_named(rig, sql, tmp_p
     with Rig(tmp_path / "other", there, rig.clock) as other:
         first = rig.config(sql(rig, "fleet", fleet_workspace_ids=named))
         both = first.model_copy(update={"workspaces": [*other.config({"name": "other"}).workspaces, *first.workspaces]})
-        rig.exporter = Exporter(both, rig.clock)
+        rig.exporter = Exporter(both, rig.clock.of_exporter())
         for workspace in rig.exporter.workspaces:
             workspace.poll_all()
         assert scrape(rig.exporter).by("workspace_id", "fleet_job_runs").keys() == expected

@@ -23,6 +23,8 @@ def test_the_installed_demo_serves_metrics(tmp_path, source):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pinned = ["--constraint", ROOT / "requirements/run.lock"]
     subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", *pinned, target], check=True)
+    subprocess.run([tmp_path / "venv/bin/lakeflow-exporter", "assets", tmp_path / "out"], check=True)
+    assert (tmp_path / "out/alerts/rules.yml").is_file()
     with serving("demo", program=tmp_path / "venv/bin/lakeflow-exporter", cwd=tmp_path) as demo:
         until(lambda: demo.scrape().total("job_runs_total"))
         assert demo.scrape().total("job_info") >= 40

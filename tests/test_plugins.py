@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from lakeflow_exporter import Collector, Counter, Gauge, _collectors
-from lakeflow_exporter.records import RunFinished
+from lakeflow_exporter import Batch, Collector, Counter, Feed, Gauge, _collectors
+from lakeflow_exporter.records import RunFinished, State
 from lakeflow_simulator.server import Reply, Simulator
 from lakeflow_simulator.workspace import Workspace
 from programs import ROOT, credentials, run
@@ -67,3 +67,29 @@ def test_a_collector_s_mistake_is_reported_and_harms_no_other(tmp_path, monkeypa
 def test_a_wrong_declaration_is_refused(kind, name, labels):
     with pytest.raises(ValueError, match=name):
         kind(name, "Help.", per="job", labels=labels)
+
+
+@pytest.mark.parametrize("mistake", ["__init__", "poll", "cursor"])
+def test_a_plugin_s_feed_that_raises_is_reported_and_harms_no_other(rig, monkeypatch, mistake):
+    class Broken(Feed):
+        name = "broken"
+
+        def __init__(self, source):
+            assert mistake != "__init__"
+
+        def poll(self):
+            assert mistake != "poll"
+            yield Batch(cursor={"no JSON": {1}})
+
+    collector = Collector(feeds=[Broken])
+    collector.on(type("Thing", (State,), {"feed": "broken"}))(lambda record, context: None)
+    bundled = _collectors._load({})
+    monkeypatch.setattr(_collectors, "_load", lambda switches: bundled | {"broken": collector})
+    rig.ws.add_run(rig.ws.add_job("j"), T0 + 1, 1)
+    rig.start(state_dir=rig.folder)
+    rig.poll()
+    m = rig.restart()
+    assert ([feed for feed, up in m.by("feed", "exporter_feed_up").items() if not up], m("job_runs_total")) == (
+        ["broken"],
+        1,
+    )

@@ -7,14 +7,13 @@ from collections import Counter
 
 import pytest
 
+from lakeflow_simulator import faults
 from lakeflow_simulator.jobs import Task
-from lakeflow_simulator.server import Reply
-from rig import DAY, HOUR, MINUTE, SERVER_ERROR, T0
+from rig import DAY, HOUR, MINUTE, T0
 
 SPAN = 2 * HOUR
 RUN_RESULTS = {"SUCCESS": "succeeded", "FAILED": "failed", "TIMEDOUT": "timed_out", "CANCELED": "canceled"}
 UPDATE_RESULTS = {"COMPLETED": "succeeded", "FAILED": "failed", "CANCELED": "canceled"}
-FAULTS = [SERVER_ERROR, Reply(429, {"error_code": "RESOURCE_EXHAUSTED"}), Reply(200, b""), Reply(200, b'{"runs": [')]
 # These hide records altogether, or change what a figure means; other tests cover them.
 FIXED_QUIRKS = {"pages_shift", "rate_limits", "serves_batch_events", "sees_serverless_queries"}
 FIXED_QUIRKS |= {"expectations_are_running_totals", "query_has_rows_written"}
@@ -104,22 +103,24 @@ class Plan:
 def test_every_counter_equals_the_truth(rig, seed):
     chance = random.Random(seed)
     truth = Plan(rig.ws, chance).truth
+    rig.clock.error = chance.choice([0, 0, -400, 400])
     rig.start(state_dir=rig.folder)
-    feeds = list(rig.workspace.health.feeds)
+    feeds, fault = list(rig.workspace.health.feeds), faults.at_random(rig.sim, chance, share=0.14, slow_share=0)
 
     def disturb(request):
         rig.clock.time += chance.choice([0, 0, 0.1, 3])  # so that pages shift between requests
-        if chance.random() < 0.1:
-            return chance.choice(FAULTS)
-        if chance.random() < 0.02:
-            raise ConnectionResetError
-        return None
+        if chance.random() < 0.005:  # the token is rotated
+            rig.sim.auth.token = f"dapi{chance.getrandbits(128):032x}"
+            rig.token_file.write_text(rig.sim.auth.token)
+        return fault(request)
 
     rig.sim.intercept = disturb
     highest = {}
     while rig.now < T0 + SPAN + 2.5 * HOUR:
         if chance.random() < 0.05:
             rig.restart(poll=False)
+        if chance.random() < 0.03:
+            rig.clock.error = chance.choice([0, -400, 400])
         m = rig.poll(chance.choice([1, 15, 15, 100, 600]), feeds=chance.sample(feeds, len(feeds)))
         for s in m.samples:
             if s.name.endswith("_total") and ("job_id" in s.labels or "pipeline_id" in s.labels):

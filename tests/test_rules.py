@@ -480,10 +480,12 @@ def test_throttled_refusing_and_losing_objects(t, hit):
     for code, rate in (("200", 89 if hit else 91), ("429", 11 if hit else 9)):
         t.put("exporter_api_requests_total", lambda time, rate=rate: time * rate, api="jobs/list", code=code)
     t.put("exporter_series_refused_total", lambda time: 5 + (hit and time >= 180))
+    t.put("exporter_state_saved", lambda time: not (hit and time >= 240))
     t.put("exporter_objects", lambda time: 100 if time < 300 else 79 if hit else 81, kind="job", visible="true")
     alerts = (
         ("ExporterThrottled", 16, FOREVER),
         ("ExporterRefusingSeries", 3, FOREVER),
+        ("StateNotSaved", 4, FOREVER),
         ("ObjectsVanished", 15, FOREVER),
     )
     t.expect(20, *when(hit, *alerts))

@@ -1,5 +1,10 @@
 """Errors that reach the user. Each message is one line that names the cause and the cure."""
 
+import re
+
+# Databricks' tokens and OAuth secrets, and JSON web tokens, in case one was pasted where a name belongs.
+_SECRET = re.compile(r"\b(dapi|dose)[0-9a-f]{16,}[\w-]*|\beyJ[\w-]+\.[\w.-]+")
+
 
 class UsageError(Exception):
     """A flag, the config or the environment is wrong: exit status 2."""
@@ -34,5 +39,5 @@ class NotFoundError(DatabricksError):
 
 
 def one_line(text: object, limit: int = 300) -> str:
-    line = " ".join(str(text).split())
+    line = _SECRET.sub("***", " ".join(str(text).split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -1,6 +1,7 @@
 """All workspaces of one process, and the one view of them that the outputs read."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.metrics_core import Metric as Family
 
 from lakeflow_exporter import _collectors, _health
-from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._clock import Clock, WorkspaceClock
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.snapshot import Snapshot
@@ -18,7 +19,7 @@ from lakeflow_exporter._core.store import FADE, SeriesLimit, Store
 from lakeflow_exporter._databricks import credentials
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._metrics import Metric
-from lakeflow_exporter._shards import shard_of
+from lakeflow_exporter._shards import hand_over, shard_of
 from lakeflow_exporter._workspace import Workspace
 
 
@@ -41,15 +42,18 @@ class Exporter:
         self._process = ProcessCollector(registry=CollectorRegistry())
         self._threads: list[threading.Thread] = []
         selection = _collectors.select(config)
-        since = round(self.started if since is None else since, 3)
-        for settings, name, host in _named(config.workspaces or [WorkspaceConfig()]):
+        for settings, name, host in named_workspaces(config):
             if shard_of(name, config.shard_count) != config.shard_index:
+                hand_over(name, config.state_dir)
                 continue
-            health = _health.Health(name, host, config.poll_interval, clock)
+            own_clock = WorkspaceClock(clock)
+            health = _health.Health(name, host, config.poll_interval, own_clock)
             store = Store(name, self.limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
             policy = Policy(config, health, looks_back_to=since if once else None)
             self.workspaces.append(
-                Workspace(settings, health, store, policy, config, selection, clock, since, once, self._workspace_ids)
+                Workspace(
+                    settings, health, store, policy, config, selection, own_clock, since, once, self._workspace_ids
+                )
             )
 
     @property
@@ -66,14 +70,19 @@ class Exporter:
             thread.start()
         self._threads = threads
 
-    def close(self) -> None:
-        for workspace in self.workspaces:
-            workspace.close()
+    def close(self, timeout: float = 60) -> None:
+        """Side by side, since each may have a statement to cancel."""
+        closing = [threading.Thread(target=workspace.close, daemon=True) for workspace in self.workspaces]
+        deadline = time.monotonic() + timeout
+        for thread in closing:
+            thread.start()
+        for thread in closing:
+            thread.join(deadline - time.monotonic())
 
     def view(self) -> View:
         # Health first: it may then be older than the series, but never newer.
         readings = [reading for workspace in self.workspaces for reading in workspace.health.readings()]
-        readings += _health.process_readings(self.limit.held, self.limit.refused)
+        readings += _health.process_readings(self.limit.held, self.limit.refused, self.limit.cut)
         own = [family for family in (*_families(readings), *self._process.collect()) if self._wants(family)]
         return View(own, [workspace.writer.snapshot for workspace in self.workspaces])
 
@@ -86,7 +95,9 @@ class Exporter:
         return not self.config.metrics.excludes(family.samples[0].name)
 
 
-def _named(workspaces: list[WorkspaceConfig]) -> Iterator[tuple[WorkspaceConfig, str, str]]:
+def named_workspaces(config: Config) -> Iterator[tuple[WorkspaceConfig, str, str]]:
+    """Each with its name and host."""
+    workspaces = config.workspaces or [WorkspaceConfig()]
     hosts = [credentials.resolve(workspace).host for workspace in workspaces]
     names = [w.name or str(urlsplit(host).hostname) for w, host in zip(workspaces, hosts, strict=True)]
     for name, count in Counter(names).items():

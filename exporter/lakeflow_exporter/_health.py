@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._clock import WorkspaceClock
 from lakeflow_exporter._log import Log, Once
 from lakeflow_exporter._metrics import Counter, Gauge, Metric
 
@@ -65,17 +65,30 @@ STATEMENT_SECONDS = Counter(
     per="workspace",
     labels=("feed",),
 )
+STATE_SAVED = Gauge(
+    "lakeflow_exporter_state_saved", "1 while the state file is written; absent if state is off.", per="workspace"
+)
+CLOCK_SKEW = Gauge(
+    "lakeflow_exporter_clock_skew_seconds",
+    "How far Databricks' clock is ahead of the exporter's, which goes by Databricks'. 0 within 5 seconds.",
+    per="workspace",
+)
 SERIES = Gauge("lakeflow_exporter_series", "Series held, as counted against max_series.", per="any")
 REFUSED = Counter(
     "lakeflow_exporter_series_refused_total", "Times that a new series was refused because of max_series.", per="any"
+)
+CUT = Counter(
+    "lakeflow_exporter_series_cut_total",
+    "Series made with a label that was cut at 4,096 characters. It ends in a hash, so no two merge.",
+    per="any",
 )
 BUILD_INFO = Gauge("lakeflow_exporter_build_info", "Always 1.", per="any", labels=("version", "python_version"))
 
 WORKSPACE_METRICS = (
     *(UP, WORKSPACE_INFO, FEED_UP, FEED_INTERVAL, FEED_COMPLETE, OBJECTS, REQUESTS, SKIPPED),
-    *(STATEMENTS, STATEMENT_SECONDS),
+    *(STATEMENTS, STATEMENT_SECONDS, STATE_SAVED, CLOCK_SKEW),
 )
-PROCESS_METRICS = (SERIES, REFUSED, BUILD_INFO)
+PROCESS_METRICS = (SERIES, REFUSED, CUT, BUILD_INFO)
 
 Reading = tuple[Metric, dict[str, str], float]
 
@@ -94,7 +107,7 @@ class FeedHealth:
 class Health:
     """How one workspace is doing."""
 
-    def __init__(self, name: str, url: str, poll_interval: float, clock: Clock) -> None:
+    def __init__(self, name: str, url: str, poll_interval: float, clock: WorkspaceClock) -> None:
         self.name = name
         self.url = url
         self.log = Log(workspace=name)
@@ -105,13 +118,14 @@ class Health:
         self._patience = 1.5 * poll_interval
         self._last_answer: float | None = None
         self.up = False
+        self.state_saved: bool | None = None
         self._counts: dict[tuple[Counter, *tuple[str, ...]], float] = collections.defaultdict(float)
         self._counting = threading.Lock()
         self._skipped = Once()
 
     def note_answer(self, answered: bool) -> None:
         """One API that fails while the others answer does not make the workspace down."""
-        now = self._clock.now()
+        now = self._clock.monotonic()
         if answered:
             self._last_answer = now
         self.up = self._last_answer is not None and now - self._last_answer < self._patience
@@ -138,6 +152,9 @@ class Health:
 
     def _readings(self) -> Iterator[Reading]:
         yield UP, {}, self.up
+        yield CLOCK_SKEW, {}, round(self._clock.skew)
+        if self.state_saved is not None:
+            yield STATE_SAVED, {}, self.state_saved
         workspace_id = {"workspace_id": self.workspace_id} if self.workspace_id else {}
         yield WORKSPACE_INFO, {"url": self.url, **workspace_id}, 1
         for name, feed in self.feeds.items():
@@ -154,9 +171,10 @@ class Health:
             yield metric, dict(zip(metric.labels, map(str, values), strict=True)), total
 
 
-def process_readings(series: int, refused: int) -> Iterable[Reading]:
+def process_readings(series: int, refused: int, cut: int) -> Iterable[Reading]:
     return [
         (SERIES, {}, series),
         (REFUSED, {}, refused),
+        (CUT, {}, cut),
         (BUILD_INFO, {"version": VERSION, "python_version": platform.python_version()}, 1),
     ]

@@ -94,5 +94,5 @@ def configure(level: str, log_format: str) -> None:
     _logger.setLevel(_LEVELS[level])
     # From Python 3.13, a scraper that hangs up early makes the web server's finalizer print a traceback.
     sys.unraisablehook = lambda ignored: Log().debug("ignored in a finalizer", error=ignored.exc_type.__name__)
-    # These print whole requests, or repeat what we report ourselves. Some set their own level.
+    # These print whole requests and headers, or repeat what we report ourselves. Some set their own level.
     handler.addFilter(lambda line: not line.name.startswith(("databricks", "urllib3", "thrift", "opentelemetry")))

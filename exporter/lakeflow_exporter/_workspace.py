@@ -5,16 +5,20 @@ import random
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
+from pathlib import Path
 
-from lakeflow_exporter._clock import HOUR, MINUTE, Clock
+from lakeflow_exporter._clock import HOUR, MINUTE, WorkspaceClock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._core.notices import Notice
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.seen import Seen
+from lakeflow_exporter._core.starts import Starts
 from lakeflow_exporter._core.state import State
+from lakeflow_exporter._core.state_file import path_of
 from lakeflow_exporter._core.store import Store
 from lakeflow_exporter._core.writer import Writer
 from lakeflow_exporter._databricks.budget import Budget, Priority
@@ -23,15 +27,18 @@ from lakeflow_exporter._errors import DatabricksError, UnauthorizedError, Unreac
 from lakeflow_exporter._feed_list import feeds_for
 from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.plugin_feed import PluginFeed
 from lakeflow_exporter._health import FeedHealth, Health
-from lakeflow_exporter._plugin import Batch, Feed
+from lakeflow_exporter._plugin import Feed
 from lakeflow_exporter._sql.bursts import Bursts
 from lakeflow_exporter._sql.feed import SqlFeed
 from lakeflow_exporter._sql.warehouse import Warehouse
-from lakeflow_exporter.records import Definition
+from lakeflow_exporter.records import Record
 
 READY_AFTER = ("jobs", "runs", "pipelines")
 PUBLISH_EVERY = 0.5
+
+Progress = Callable[[Sequence[Record]], None]
 
 
 class Workspace:
@@ -43,36 +50,38 @@ class Workspace:
         policy: Policy,
         config: Config,
         selection: Selection,
-        clock: Clock,
-        since: float,
+        clock: WorkspaceClock,
+        since: float | None,
         once: bool,
         own_workspaces: Callable[[], set[str]],
     ) -> None:
         self.health = health
         self._clock = clock
-        self._client = Client(settings, Budget(config.max_requests_per_second), health, clock)
-        self.link = self._client.link
-        state = State(config.state_dir, health.name, health.log)
+        self.client = Client(settings, Budget(config.max_requests_per_second), health, clock)
+        path = path_of(config.state_dir, health.name) if isinstance(config.state_dir, Path) else None
+        state = State(path, health.log)
+        health.state_saved = state.is_saved if path else None
         kinds = feeds_for(selection, settings)
         tables = {kind.complements: kind.name for kind in kinds if issubclass(kind, BundledFeed) and kind.complements}
         seen = Seen(state, tables, patient_until=math.inf if once else clock.now() + HOUR)
-        self._warehouse = Warehouse(settings, self._client, config.sql.timeout, health, clock)
-        self.writer = Writer(state, seen, store, selection, policy, health, clock, since)
-        self._lookup = Lookup(self.writer, policy, config.max_submitted_names, own_workspaces, clock)
+        starts = Starts(state.notes("writer").get("starts"), [kind.name for kind in kinds], since, clock.now())
+        self._warehouse = Warehouse(settings, self.client, config.sql.timeout, health, clock)
+        self.writer = Writer(state, seen, store, selection, policy, health, clock, starts)
+        self.lookup = Lookup(self.writer, policy, config.max_submitted_names, own_workspaces, clock)
         self._stopping = threading.Event()
         self._reporting = threading.Lock()
-        self._feeds: dict[str, tuple[Feed, FeedSource]] = {}
+        self._feeds: dict[str, Feed] = {}
         self._wake: dict[str, threading.Event] = {}
         for kind in kinds:
             priority = getattr(kind, "priority", Priority.LISTING)
-            source = FeedSource(kind.name, priority, self._client, self.writer, health, clock)
+            source = FeedSource(kind.name, priority, self.client, self.writer, health, clock)
             feed = self._make(kind, source, config)
-            self._feeds[kind.name] = feed, source
+            self._feeds[kind.name] = feed
             self._wake[kind.name] = threading.Event()
             complete_until = self.writer.complete_until.get(kind.name)
             interval = getattr(feed, "interval", kind.every * config.poll_interval)
             health.feeds[kind.name] = FeedHealth(interval, complete_until=complete_until)
-        in_bursts = {name: feed.interval for name, (feed, _) in self._feeds.items() if isinstance(feed, SqlFeed)}
+        in_bursts = {name: feed.interval for name, feed in self._feeds.items() if isinstance(feed, SqlFeed)}
         self._bursts = Bursts(self._warehouse, in_bursts, config.sql.interval, clock) if in_bursts else None
         self._on_their_own = [name for name in self._feeds if name not in in_bursts]
 
@@ -85,7 +94,7 @@ class Workspace:
         hidden = sum(count for (_, visible), count in self.health.objects.items() if not visible)
         return not hidden and all(feed.up for feed in self.health.feeds.values())
 
-    def poll_all(self, progress: Callable[[str, int], None] = lambda feed, records: None) -> None:
+    def poll_all(self, progress: Callable[[str, Sequence[Record]], None] = lambda feed, records: None) -> None:
         """One pass over all feeds, in this thread. It ends early if the workspace cannot be read at all."""
         for name in self._on_their_own:
             error = self.poll(name, partial(progress, name))
@@ -94,15 +103,17 @@ class Workspace:
         if self._bursts:
             self._bursts.run_if_due(lambda name: self.poll(name, partial(progress, name)))
 
-    def poll(self, name: str, progress: Callable[[int], None] = lambda records: None) -> Exception | None:
-        """One poll of one feed. Whatever goes wrong is reported and returned, never raised."""
-        feed, source = self._feeds[name]
+    def poll(self, name: str, progress: Progress = lambda records: None, most: int | None = None) -> Exception | None:
+        """One poll of one feed, or its first `most` batches. What goes wrong is reported and returned, not raised."""
+        feed = self._feeds[name]
         error = None
-        progress(0)
+        progress([])
         try:
-            for batch in self._batches(feed, source):
+            self.client.connect()
+            self._note_skew()
+            for batch in islice(feed.poll(), most):
                 self.writer.write(name, batch)
-                progress(sum(not isinstance(record, Notice) for record in batch.records))
+                progress([record for record in batch.records if not isinstance(record, Notice)])
                 if batch.complete_until is not None:
                     self._publish(name)
         except Exception as raised:
@@ -123,22 +134,22 @@ class Workspace:
         for wake in self._wake.values():
             wake.set()
         self.writer.close()
-        cancelling = threading.Thread(target=self._warehouse.cancel, daemon=True)
-        cancelling.start()
-        cancelling.join(1)
-        self._client.close()
+        self._warehouse.cancel()
+        self.client.close()
+
+    def _note_skew(self) -> None:
+        if skew := self._clock.skew:
+            self.health.log.warn_once(0, "this machine's clock is off, so Databricks' is used", seconds=round(-skew))
+        self.writer.settle_the_start(skew)
 
     def _make(self, kind: type[Feed], source: FeedSource, config: Config) -> Feed:
         if issubclass(kind, SqlFeed):
-            return kind(source, self._lookup, config, self._warehouse)
-        return kind(source, self._lookup, config) if issubclass(kind, BundledFeed) else kind(source)
-
-    def _batches(self, feed: Feed, source: FeedSource) -> Iterator[Batch]:
-        for batch in feed.poll():
-            if not isinstance(feed, BundledFeed):  # the bundled feeds see to this themselves
-                for subject in {record.subject for record in batch.records if not isinstance(record, Definition)}:
-                    self._lookup.ensure(source, subject)
-            yield batch
+            return kind(source, self.lookup, config, self._warehouse)
+        return (
+            kind(source, self.lookup, config)
+            if issubclass(kind, BundledFeed)
+            else PluginFeed(kind, source, self.lookup)
+        )
 
     def _publish(self, name: str) -> None:
         # In this order, so that no scrape hears that a feed is complete before it gets the series.
@@ -166,7 +177,7 @@ class Workspace:
     def _count_objects(self) -> dict[tuple[str, bool], int]:
         catalog = self.writer.catalog
         counts: dict[tuple[str, bool], int] = {}
-        forbidden = {subject for subject, _ in self._lookup.forbidden.copy()}
+        forbidden = {subject for subject, _ in self.lookup.forbidden.copy()}
         for kind in list(catalog.listed_at):
             entries = catalog.watched(kind)
             hidden = sum(entry.hidden_since is not None or subject in forbidden for subject, entry in entries.items())
@@ -174,8 +185,8 @@ class Workspace:
         return counts
 
     def _keep_polling(self, name: str) -> None:
-        leaders = getattr(self._feeds[name][0], "follows", ())
-        followers = [n for n, (feed, _) in self._feeds.items() if name in getattr(feed, "follows", ())]
+        leaders = getattr(self._feeds[name], "follows", ())
+        followers = [n for n, feed in self._feeds.items() if name in getattr(feed, "follows", ())]
         wake, health, failures = self._wake[name], self.health.feeds[name], 0
         if leaders:
             wake.wait()

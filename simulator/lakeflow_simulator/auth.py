@@ -19,6 +19,7 @@ class Auth:
         self.client_secret = "dose" + secrets.token_hex(16)
         self.federated_token = secrets.token_urlsafe(24)
         self.azure_tenant_id = secrets.token_hex(8)
+        self.is_admin = False
         self.issued: dict[str, float] = {}
         self._now = now
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any, BinaryIO, Self, cast
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from lakeflow_simulator import jobs_api, light_sql, pipelines_api, queries_api, statements_api
@@ -41,6 +41,7 @@ class Request:
     headers: dict[str, str]
     body: bytes = b""
     status: int = 0
+    is_disturbed: bool = False
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Reply:
     status: int
     body: Json | bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+    # Sends the body in its own way, as to drip it or to break off.
+    send: Callable[[BinaryIO, bytes], object] | None = None
 
 
 class Simulator:
@@ -83,19 +86,22 @@ class Simulator:
 
     def answer(self, request: Request) -> Reply:
         self.requests.append(request)
-        reply = self.intercept(request)
-        if reply is None:
-            with self.workspace.lock:
-                self.workspace.advance()
-                try:
-                    reply = self._route(request)
-                except ApiError as error:
-                    wait = error.status == 429 and self.workspace.quirks.sends_retry_after
-                    reply = Reply(error.status, error.body, {"Retry-After": "1"} if wait else {})
-            if self.amend and reply.status == 200 and isinstance(reply.body, dict):
-                reply.body = json.loads(json.dumps(reply.body))  # a copy, so that the plan stays as it is
-                self.amend(request, reply.body)
-        request.status = reply.status
+        disturbed = self.intercept(request)
+        reply = disturbed or self.true_reply(request)
+        request.status, request.is_disturbed = reply.status, disturbed is not None
+        return reply
+
+    def true_reply(self, request: Request) -> Reply:
+        with self.workspace.lock:
+            self.workspace.advance()
+            try:
+                reply = self._route(request)
+            except ApiError as error:
+                wait = error.status == 429 and self.workspace.quirks.sends_retry_after
+                reply = Reply(error.status, error.body, {"Retry-After": "1"} if wait else {})
+        if self.amend and reply.status == 200 and isinstance(reply.body, dict):
+            reply.body = json.loads(json.dumps(reply.body))  # a copy, so that the plan stays as it is
+            self.amend(request, reply.body)
         return reply
 
     def _route(self, request: Request) -> Reply:
@@ -121,6 +127,9 @@ class Simulator:
     def _route_by_parts(self, request: Request) -> Reply:
         volume = self.workspace.volume
         match request.method, unquote(request.path).strip("/").split("/"):
+            case "GET", ["api", "2.0", "preview", "scim", "v2", "Me"]:
+                groups = ["users", *["admins"] * self.auth.is_admin]
+                return Reply(200, {"userName": self.auth.client_id, "groups": [{"display": name} for name in groups]})
             case "GET", ["api", "2.0", "fs", "directories", *folder]:
                 return Reply(200, volume.listing("/" + "/".join(folder), request.params, self.workspace.quirks))
             case "GET", ["api", "2.0", "fs", "files", *path]:
@@ -183,9 +192,16 @@ class _Handler(BaseHTTPRequestHandler):
         ).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if reply.send:
+            reply.send(cast(BinaryIO, self.wfile), body)
+            self.close_connection = True
+        else:
+            self.wfile.write(body)
 
     do_POST = do_GET  # noqa: N815
+
+    def date_time_string(self, timestamp: float | None = None) -> str:
+        return super().date_time_string(self.server.simulator.workspace.now())
 
     def log_message(self, *_: Any, **__: Any) -> None:
         pass

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -13,8 +13,9 @@ from lakeflow_exporter._config import Config, parse_duration
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._exporter import Exporter
 from lakeflow_exporter._outputs import exposition
+from lakeflow_exporter.records import Record
 
-Progress = Callable[[str, str, int], None]
+Progress = Callable[[str, str, Sequence[Record]], None]
 
 
 def run(config: Config, since: str) -> int:
@@ -59,10 +60,10 @@ def _progress() -> Iterator[Progress]:
     columns = (progress.SpinnerColumn(), line, progress.TimeElapsedColumn())
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as display:
 
-        def advance(workspace: str, feed: str, records: int) -> None:
+        def advance(workspace: str, feed: str, records: Sequence[Record]) -> None:
             description = f"{workspace}: reading {feed}"
             if workspace not in tasks:
                 tasks[workspace] = display.add_task(description, total=None)
-            display.update(tasks[workspace], description=description, advance=records)
+            display.update(tasks[workspace], description=description, advance=len(records))
 
         yield advance

@@ -1,9 +1,11 @@
 """`demo`: `serve`, against the simulator on loopback."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from lakeflow_exporter._cli import serve
+from lakeflow_exporter._cli.signals import Signals
 from lakeflow_exporter._config import Config, WorkspaceConfig
 from lakeflow_exporter._errors import UsageError
 from lakeflow_simulator.company import CONFIG, WORKSPACE_CONFIG, Company
@@ -12,7 +14,8 @@ from lakeflow_simulator.server import Simulator
 from lakeflow_simulator.volumes import VOLUME
 
 
-def run(config: Config, replay: Path | None) -> None:
+def run(configure: Callable[[], Config], signals: Signals, replay: Path | None) -> None:
+    poll_interval = configure().with_defaults(poll_interval=2.0).poll_interval
     try:
         recording = Recording(replay) if replay else None
     except RecordingError as error:
@@ -24,9 +27,13 @@ def run(config: Config, replay: Path | None) -> None:
         workspace = WorkspaceConfig.model_validate(
             access | ({"stream_volume": VOLUME} if recording else WORKSPACE_CONFIG)
         )
-        if not recording:
-            own = Config.model_validate(CONFIG)
-            config = config.with_defaults(**{key: getattr(own, key) for key in CONFIG})
-        config = config.with_defaults(warm_up=2.0, poll_interval=2.0, max_requests_per_second=200.0)
-        config = config.model_copy(update={"workspaces": [workspace], "state_dir": None})
-        serve.run(config, since=recording.earliest if recording else None, push_interval=config.poll_interval)
+        own = Config.model_validate({} if recording else CONFIG)
+        defaults = {key: getattr(own, key) for key in own.model_fields_set}
+        defaults |= {"warm_up": 2.0, "poll_interval": poll_interval, "max_requests_per_second": 200.0}
+
+        def for_the_demo() -> Config:
+            return (
+                configure().with_defaults(**defaults).model_copy(update={"workspaces": [workspace], "state_dir": "off"})
+            )
+
+        serve.run(for_the_demo, signals, since=recording.earliest if recording else None, push_interval=poll_interval)

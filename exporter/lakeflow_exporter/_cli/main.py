@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from lakeflow_exporter._cli.signals import Signals
 from lakeflow_exporter._errors import UsageError, one_line
 
 if TYPE_CHECKING:
@@ -47,7 +49,11 @@ def _serving_flags(command: Command) -> Command:
     for flag in (
         _flag("shard.index", "N", "Which shard this is: a number from 0, or a pod's name that ends in one."),
         _flag("shard.count", "N", "How many processes split the workspaces (default 1)."),
-        _flag("state.dir", "DIR", "Keep counters and cursors here, so that a restart loses nothing."),
+        _flag(
+            "state.dir",
+            "DIR",
+            "Where counters and cursors are kept, or off (default ~/.local/state/lakeflow-exporter).",
+        ),
         _flag("poll.interval", "TIME", "Time between polls (default 15s; 2s in the demo)."),
         _flag("web.config.file", "FILE", "TLS and passwords, in the format of Prometheus' exporter toolkit."),
         _flag("web.listen-address", "ADDRESS", "Where to serve (default :19976)."),
@@ -56,14 +62,20 @@ def _serving_flags(command: Command) -> Command:
     return command
 
 
-def _configure(options: dict[str, Any]) -> "Config":
-    from lakeflow_exporter import _config, _log
+def _load(options: dict[str, Any]) -> "Config":
+    from lakeflow_exporter import _config
 
     flags = {key: value for key, value in options.items() if value is not None}
     switches = [key for key in flags if key.startswith("collector_")]
     flags["collectors"] = {bytes.fromhex(key.removeprefix("collector_")).decode(): flags.pop(key) for key in switches}
     path = flags.pop("config_file", None)
-    config = _config.load(Path(path) if path else None, flags)
+    return _config.load(Path(path) if path else None, flags)
+
+
+def _configure(options: dict[str, Any]) -> "Config":
+    from lakeflow_exporter import _log
+
+    config = _load(options)
     _log.configure(config.log_level, config.log_format)
     return config
 
@@ -83,12 +95,14 @@ def cli() -> None:
 def serve(**options: Any) -> None:
     """Poll Databricks and serve /metrics until stopped.
 
-    With OTEL_EXPORTER_OTLP_ENDPOINT set, push over OTLP too.
+    With OTEL_EXPORTER_OTLP_ENDPOINT set, push over OTLP too. SIGHUP starts it again with the config as it is then.
     """
-    config = _configure(options)
+    signals = Signals()
+    _configure(options)
     from lakeflow_exporter._cli import serve
 
-    serve.run(config)
+    serve.run(partial(_load, options), signals)
+    signals.start_again_if_asked()
 
 
 @cli.command()
@@ -97,10 +111,12 @@ def serve(**options: Any) -> None:
 @_reading_flags
 def demo(replay: Path | None, **options: Any) -> None:
     """Serve the metrics of a made-up workspace; needs no account."""
-    config = _configure(options)
+    signals = Signals()
+    _configure(options)
     from lakeflow_exporter._cli import demo
 
-    demo.run(config, replay)
+    demo.run(partial(_load, options), signals, replay)
+    signals.start_again_if_asked()
 
 
 @cli.command()
@@ -117,6 +133,28 @@ def collect(since: str, **options: Any) -> None:
     from lakeflow_exporter._cli import collect
 
     sys.exit(collect.run(config, since))
+
+
+@cli.command()
+@click.option(
+    "--record", metavar="DIR", type=Path, help="Save a sample of the replies, without names, for demo --replay."
+)
+@_reading_flags
+def check(record: Path | None, **options: Any) -> None:
+    """Try the config, the credentials and each feed; say what is missing."""
+    config = _configure(options)
+    from lakeflow_exporter._cli import check
+
+    sys.exit(check.run(config, record))
+
+
+@cli.command()
+@click.argument("directory", type=Path)
+def assets(directory: Path) -> None:
+    """Write the dashboards and the alert rules into DIRECTORY."""
+    from lakeflow_exporter._cli import assets
+
+    assets.run(directory)
 
 
 def main() -> None:

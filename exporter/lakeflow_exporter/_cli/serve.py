@@ -1,24 +1,38 @@
 """`serve`: polls, serves and pushes until a signal comes."""
 
 import os
-import signal
+import socket
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
-from lakeflow_exporter._config import Config
-from lakeflow_exporter._exporter import Exporter
+from lakeflow_exporter import _collectors
+from lakeflow_exporter._cli.signals import Signals
+from lakeflow_exporter._config import Config, parse_address
+from lakeflow_exporter._core import state_file
+from lakeflow_exporter._errors import UsageError, one_line
+from lakeflow_exporter._exporter import Exporter, named_workspaces
 from lakeflow_exporter._health import VERSION
 from lakeflow_exporter._log import Log
+from lakeflow_exporter._outputs import web_config
 from lakeflow_exporter._outputs.web import WebServer
 
+STOP_WITHIN = 4.5
 
-def run(config: Config, since: float | None = None, push_interval: float = 60) -> None:
-    log, stop = Log(), threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
+_log = Log()
+
+
+def run(
+    configure: Callable[[], Config], signals: Signals, since: float | None = None, push_interval: float = 60
+) -> None:
+    config = configure()
+    if config.state_dir is None:
+        config = config.model_copy(update={"state_dir": state_file.default_directory(_log)})
     with ExitStack() as running:
         exporter = Exporter(config, since=since)
-        running.callback(exporter.close)
+        last = running.enter_context(ExitStack())  # the last push is of the last state that was saved
+        running.callback(exporter.close, timeout=1.5)
         server = WebServer(exporter, config.web_listen_address, config.web_config_file)
         running.callback(server.close)
         if _otlp_is_on():
@@ -26,13 +40,36 @@ def run(config: Config, since: float | None = None, push_interval: float = 60) -
 
             pusher = Pusher(exporter, push_interval)
             pusher.start()
-            running.callback(pusher.close)
+            last.callback(pusher.close)
         names = ",".join(workspace.health.name for workspace in exporter.workspaces)
-        log.info("serving", url=f"{server.url}/metrics", workspaces=names, version=VERSION)
+        _log.info("serving", url=f"{server.url}/metrics", workspaces=names, state=config.state_dir, version=VERSION)
         exporter.start()
-        while not stop.wait(1):  # a wait without a limit is deaf to Ctrl-C on Windows
+        while signals.wait_for_reload() and not _can_start_with(configure, config):
             pass
-        log.info("stopping")
+        _log.info("starting again with the new config" if signals.reloads else "stopping")
+        if not signals.reloads:  # each batch is saved as it comes, so nothing is lost if this ends the rest
+            deadline = threading.Timer(STOP_WITHIN, os._exit, [0])
+            deadline.daemon = True
+            deadline.start()
+
+
+def _can_start_with(configure: Callable[[], Config], old: Config) -> bool:
+    try:
+        new = configure()
+        _collectors.select(new)
+        named_workspaces(new)
+        if new.web_config_file:
+            web_config.load(new.web_config_file)
+        if isinstance(new.state_dir, Path):
+            state_file.usable(new.state_dir)
+        host, port = parse_address(new.web_listen_address)
+        if (host, port) != (old_address := parse_address(old.web_listen_address)):
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            socket.create_server((host, 0 if port == old_address[1] else port), family=family).close()
+    except (UsageError, OSError) as error:
+        _log.error("the new config is refused, so the old one goes on", why=one_line(error, 1000))
+        return False
+    return True
 
 
 def _otlp_is_on() -> bool:

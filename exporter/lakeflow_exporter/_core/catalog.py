@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lakeflow_exporter._clock import DAY, HOUR
+from lakeflow_exporter._core.starts import Starts
 from lakeflow_exporter._core.state import subject_key, subject_of
 from lakeflow_exporter._core.store import IDLE_EXPIRY
 from lakeflow_exporter.records import FAILURES, WORKSPACE, Run, Subject
@@ -24,7 +25,8 @@ class Entry(NamedTuple):
     """`live_from` is where an object's history ends and its counted events begin.
 
     `watched` is None until the definition that the filters need has come. `last_used` is the day on which a
-    submitted name last had a run.
+    submitted name last had a run. With `had_history`, it is loaded again, for a collector that is new.
+    A job that was hidden may have had runs since `unseen_from` that no poll saw.
     """
 
     name: str
@@ -32,7 +34,9 @@ class Entry(NamedTuple):
     watched: bool | None
     run_as: str | None = None
     hidden_since: float | None = None
+    unseen_from: float | None = None
     has_history: bool = False
+    had_history: bool = False
     unsettled: bool = False
     last_run_end: float = 0.0
     failed_run_id: str | None = None
@@ -46,10 +50,10 @@ class Entry(NamedTuple):
 class Catalog:
     """`changes` collects what the state file has yet to get."""
 
-    def __init__(self, saved: Mapping[str, Any], listed_at: dict[str, float], since: float) -> None:
+    def __init__(self, saved: Mapping[str, Any], listed_at: dict[str, float], starts: Starts) -> None:
         self.changes: dict[str, dict[str, Any] | None] = {}
         self.listed_at = listed_at
-        self._since = since
+        self._starts = starts
         self._entries = {subject_of(key): Entry(**entry) for key, entry in saved.items()}
 
     def get(self, subject: Subject) -> Entry | None:
@@ -57,7 +61,7 @@ class Catalog:
 
     def live_from(self, subject: Subject) -> float:
         entry = self._entries.get(subject)
-        return entry.live_from if entry else self._since
+        return entry.live_from if entry else self._starts.first
 
     def watches(self, subject: Subject) -> bool:
         entry = self._entries.get(subject)
@@ -77,7 +81,7 @@ class Catalog:
             # allows for listings that missed it.
             entry = Entry(
                 name,
-                live_from=max(self._since, self.listed_at.get(subject.kind, 0) - HOUR),
+                live_from=max(self._starts.first, self.listed_at.get(subject.kind, 0) - HOUR),
                 watched=None if has_filters else True,
             )
         elif entry.hidden_since is not None and subject.kind == "job":

@@ -10,6 +10,8 @@ from lakeflow_exporter._core.catalog import OTHER_SUBMITTED, Catalog
 from lakeflow_exporter._core.snapshot import Labels
 from lakeflow_exporter._core.state import State, to_json
 from lakeflow_exporter._core.store import Owner, Store
+from lakeflow_exporter._errors import one_line
+from lakeflow_exporter._labels import cut
 from lakeflow_exporter._metrics import ANY_TAG, Counter, Gauge, Histogram, Metric
 from lakeflow_exporter._plugin import LabelValue, Rows
 from lakeflow_exporter.records import WORKSPACE
@@ -86,10 +88,12 @@ class WriterContext:
             self.log_lines.append((message, {**about, **fields}))
 
     def explain(self, message: str | None, /) -> None:
-        self._catalog.change(self.owner.subject, explanation=message)
+        if self.owner.subject != WORKSPACE:
+            self._catalog.change(self.owner.subject, explanation=message and one_line(message, 1000))
 
     def recheck_at(self, time: float | None, /) -> None:
-        self._catalog.change(self.owner.subject, recheck_at=time)
+        if self.owner.subject.kind == "job":
+            self._catalog.change(self.owner.subject, recheck_at=time and float(time))
 
     def _in_use(self, metric: M, expected: type[M]) -> M | None:
         if not isinstance(metric, expected):
@@ -127,5 +131,5 @@ def _checked_labels(metric: Metric, given: tuple[tuple[str, LabelValue], ...]) -
         if isinstance(value, bool):
             labels.append((name, str(value).lower()))
         elif value is not None and value != "":
-            labels.append((name, str(value).encode(errors="replace").decode()))
+            labels.append((name, cut(str(value)).encode(errors="replace").decode()))
     return tuple(sorted(labels))

@@ -3,19 +3,17 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from lakeflow_exporter._core.snapshot import Distribution
+from lakeflow_exporter._core.state_file import FORMAT_VERSION, connect, open_locked
 from lakeflow_exporter._core.store import Owner, Series, SeriesKey
-from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._log import Log
 from lakeflow_exporter._metrics import Histogram, Metric
 from lakeflow_exporter.records import Subject
-
-FORMAT_VERSION = 1
 
 # `notes` holds JSON by key: the catalog, each feed's cursor and the writer's own marks, a section each.
 _SCHEMA = f"""
@@ -42,7 +40,7 @@ def subject_of(key: str) -> Subject:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
 @dataclass
@@ -58,14 +56,27 @@ class Changes:
 
 
 class State:
-    """Not thread-safe: the writer's lock guards it."""
+    """Not thread-safe: the writer's lock guards it.
 
-    def __init__(self, directory: Path | None, workspace: str, log: Log) -> None:
+    If the file cannot be written, a copy in memory takes over, and is written back once that works.
+    """
+
+    def __init__(self, path: Path | None, log: Log) -> None:
         self._log = log
-        self._path = directory.expanduser() / f"{quote(workspace, safe='')}.sqlite" if directory else None
-        self._db = _open_file(self._path) if self._path else _connect(":memory:")
-        if self._db.execute("PRAGMA user_version").fetchone() == (0,):
-            self._db.executescript(_SCHEMA)
+        self._path = path
+        self._file: sqlite3.Connection | None = None
+        self._db = connect(":memory:")
+        try:
+            if path:
+                self._db = self._file = open_locked(path, log)
+            self._create()
+        except sqlite3.OperationalError as error:
+            self._move_to_memory(error)
+            self._create()
+
+    @property
+    def is_saved(self) -> bool:
+        return self._db is self._file
 
     def notes(self, section: str) -> dict[str, Any]:
         rows = self._db.execute("SELECT key, value FROM notes WHERE section = ?", (section,))
@@ -99,24 +110,48 @@ class State:
             key = (Owner(subject_of(subject), name), metric, tuple(json.loads(labels).items()))
             yield key, Series(value, *times)
 
+    def drop_gauges_but(self, metrics: Iterable[Metric]) -> None:
+        """One that is switched on again would show an old value. A counter can go on from its own."""
+        names = {metric.name for metric in metrics}
+        query = "SELECT DISTINCT metric FROM series WHERE metric NOT GLOB '*_total' AND value NOT GLOB '{*'"
+        unused = [(name,) for (name,) in self._db.execute(query) if name not in names]
+        with suppress(sqlite3.OperationalError), self._db as db:
+            db.executemany("DELETE FROM series WHERE metric = ?", unused)
+
     def commit(self, changes: Changes) -> None:
         try:
             self._write(changes)
         except sqlite3.OperationalError as error:
-            if not self._path:
+            if not self.is_saved:
                 raise
-            # The file still holds its last whole transaction, from which a restart can catch up.
-            self._log.error(
-                "cannot save state, so it stays in memory: free the disk, then restart", file=self._path, why=error
-            )
-            in_memory = _connect(":memory:")
-            self._db.backup(in_memory)
-            self._db.close()
-            self._db, self._path = in_memory, None
+            self._move_to_memory(error)
             self._write(changes)
 
+    def try_the_file_again(self) -> None:
+        if self._file and not self.is_saved:
+            with suppress(sqlite3.OperationalError):
+                self._db.backup(self._file)
+                self._db.close()
+                self._db = self._file
+                self._log.info("state is saved again", file=self._path)
+
     def close(self) -> None:
-        self._db.close()
+        self.try_the_file_again()
+        for db in filter(None, (self._db, self._file)):
+            db.close()
+
+    def _create(self) -> None:
+        if self._db.execute("PRAGMA user_version").fetchone() == (0,):
+            self._db.executescript(_SCHEMA)
+
+    def _move_to_memory(self, error: Exception) -> None:
+        """The file keeps its last whole transaction, from which a restart can catch up."""
+        cure = "free the disk" if self._file else "free the disk, then restart"
+        self._log.error(f"cannot save state, so it stays in memory: {cure}", file=self._path, why=error)
+        if self._file:
+            self._file.rollback()
+            self._db = connect(":memory:")
+            self._file.backup(self._db)
 
     def _write(self, changes: Changes) -> None:
         with self._db as db:
@@ -129,9 +164,10 @@ class State:
                 db.execute("REPLACE INTO memory VALUES (?, ?, ?)", (subject_key(subject), collector, text))
             for subject in changes.dropped:
                 db.execute("DELETE FROM memory WHERE subject = ?", (subject_key(subject),))
+                db.execute("DELETE FROM series WHERE subject = ?", (subject_key(subject),))
             db.executemany("REPLACE INTO seen VALUES (?, ?, ?, ?)", [(*key, *row) for key, row in changes.seen.items()])
             db.executemany("DELETE FROM seen WHERE stream = ? AND time < ?", changes.forget_before.items())
-            if self._path:  # in memory, the store has them already
+            if self._file:  # with no file, the store has all that is needed
                 for series_key, series in changes.series.items():
                     _write_series(db, series_key, series)
 
@@ -145,25 +181,4 @@ def _write_series(db: sqlite3.Connection, key: SeriesKey, series: Series | None)
     value: object = series.value
     if isinstance(metric, Histogram) and isinstance(series.value, Distribution):
         value = {"buckets": metric.buckets, **series.value._asdict()}
-    db.execute("REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, to_json(value), *series[1:]))
-
-
-def _connect(target: Path | str) -> sqlite3.Connection:
-    return sqlite3.connect(target, check_same_thread=False, timeout=0)
-
-
-def _open_file(path: Path) -> sqlite3.Connection:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        db = _connect(path)
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            db.close()
-            raise UsageError(f"{path} was written by a newer release: upgrade, or use another --state.dir")
-        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE; COMMIT;")
-    except (OSError, sqlite3.Error) as error:
-        if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
-            raise UsageError(f"another exporter is using {path}: stop it, or use another --state.dir") from None
-        raise UsageError(f"cannot open {path} ({error}): move it away, or use another --state.dir") from None
-    return db
+    db.execute("REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, json.dumps(value), *series[1:]))

@@ -20,6 +20,7 @@ from lakeflow_exporter._core.snapshot import (
     make_block,
     make_family,
 )
+from lakeflow_exporter._labels import LONGEST_LABEL
 from lakeflow_exporter._log import Log
 from lakeflow_exporter._metrics import Counter, Gauge, Histogram, Metric
 from lakeflow_exporter.records import WORKSPACE, Subject
@@ -54,6 +55,7 @@ class SeriesLimit:
     def __init__(self, limit: int) -> None:
         self.held = 0
         self.refused = 0
+        self.cut = 0
         self._limit = limit
         self._lock = threading.Lock()
         self._log = Log()
@@ -204,6 +206,8 @@ class Store:
         if series is None:
             if self._limit.admits(metric):
                 self._never_shown.add(key)
+                if any(len(text) == LONGEST_LABEL and text[-17] == "~" for _, text in (("", key[0].name), *key[2])):
+                    self._limit.cut += 1
                 warms_up = self._warm_up and not isinstance(metric, Gauge)
                 self.put(key, Series(value, now, now, now + self._warm_up if warms_up else None))
         elif _is_fading(metric, series):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from lakeflow_exporter._clock import DAY, MINUTE, Clock
+from lakeflow_exporter._clock import DAY, HOUR, MINUTE, Clock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._core.catalog import Catalog, Entry
 from lakeflow_exporter._core.context import WriterContext
@@ -25,10 +25,12 @@ from lakeflow_exporter._core.notices import (
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.seen import KEEP_IDS, Seen
 from lakeflow_exporter._core.snapshot import Snapshot
-from lakeflow_exporter._core.state import Changes, State, subject_key
+from lakeflow_exporter._core.starts import Starts
+from lakeflow_exporter._core.state import Changes, State, subject_key, to_json
 from lakeflow_exporter._core.store import Owner, Store
 from lakeflow_exporter._errors import one_line
 from lakeflow_exporter._health import Health
+from lakeflow_exporter._labels import cut
 from lakeflow_exporter._plugin import Batch, Handler
 from lakeflow_exporter.records import (
     WORKSPACE,
@@ -40,6 +42,7 @@ from lakeflow_exporter.records import (
     Record,
     RunOutcomes,
     Subject,
+    UpdateOutcomes,
 )
 
 TIDY_EVERY = 10 * MINUTE
@@ -57,7 +60,7 @@ class Writer:
         policy: Policy,
         health: Health,
         clock: Clock,
-        since: float,
+        starts: Starts,
     ) -> None:
         self._state = state
         self._seen = seen
@@ -74,14 +77,15 @@ class Writer:
         self._fingerprints: dict[Subject, int] = {}
         self._tidied = -math.inf
 
-        self.since: float = state.notes("writer").get("since", since)
-        self.catalog = Catalog(state.notes("catalog"), state.notes("listed"), self.since)
+        self.starts = starts
+        self.catalog = Catalog(state.notes("catalog"), state.notes("listed"), starts)
         self.complete_until: dict[str, float] = state.notes("complete")
-        self.resumed_from = max([self.since, *self.complete_until.values()])
+        state.drop_gauges_but(filter(None, selection.metrics.values()))
         for key, series in state.series(filter(None, selection.metrics.values())):
             store.put(key, series)
         store.changes.clear()
-        self._changes.notes["writer", "since"] = self.since
+        self._changes.notes["writer", "starts"] = starts.as_json()
+        self._meet_what_is_new()
         self._commit()
         self.snapshot: Snapshot = {}
         self.publish()
@@ -91,7 +95,15 @@ class Writer:
         with self._lock:
             return self._cursor(feed)
 
+    def settle_the_start(self, skew: float) -> None:
+        with self._lock:
+            if self.starts.provisional:
+                self.starts.correct(skew)
+                self._changes.notes["writer", "starts"] = self.starts.as_json()
+                self._commit()
+
     def write(self, feed: str, batch: Batch) -> None:
+        to_json(dict(batch.cursor))  # a plugin's mistake must show before anything has moved
         with self._lock:
             now = self._clock.now()
             for key, value in batch.cursor.items():
@@ -107,19 +119,33 @@ class Writer:
         """Let time take its effect, and show all that has been committed."""
         with self._lock:
             now = self._clock.now()
-            if now - self._tidied >= TIDY_EVERY:
+            if not 0 <= now - self._tidied < TIDY_EVERY:
                 self._tidied = now
                 for subject in self.catalog.expired(now):
                     self._drop(subject, now)
                 self._store.expire_idle(now)
+                self._state.try_the_file_again()
             self._store.run_timers(now)
             self._commit()
             self.snapshot = self._store.snapshot()
 
     def close(self) -> None:
         """Keeps the lock, so that a feed still at work waits for the process to end and writes nothing."""
+        self.publish()
         self._lock.acquire()
         self._state.close()
+
+    def _meet_what_is_new(self) -> None:
+        """A feed or a collector that was off at the last start has no history yet."""
+        known = self._state.notes("writer").get("collectors", [])
+        self._changes.notes["writer", "collectors"] = list(self._selection.collectors)
+        for kind, feed, history in (("job", "runs", RunOutcomes), ("pipeline", "events", UpdateOutcomes)):
+            has_newcomer = any(name not in known for name, _ in self._handlers_of(history))
+            for subject, entry in self.catalog.entries(kind).items():
+                if feed in self.starts.new_feeds:
+                    self.catalog.start_afresh(subject, self._clock.now())
+                elif has_newcomer and entry.has_history:
+                    self.catalog.change(subject, has_history=False, had_history=True)
 
     def _take(self, feed: str, record: Record, is_history: bool, now: float) -> None:
         subject = record.subject
@@ -131,12 +157,12 @@ class Writer:
             return
         elif isinstance(record, Event):
             if news := self._seen.admit(record, is_history, now, self._changes):
-                self._deliver(feed, news, now, counts=not is_history and record.time >= self.since)
+                self._deliver(feed, news, now, counts=not is_history and record.time >= self.starts.first)
         else:
             if isinstance(record, RunOutcomes):
                 self.catalog.note_runs(subject, record.runs)
             if getattr(record, "complete", False):
-                self.catalog.change(subject, has_history=True)
+                self.catalog.change(subject, has_history=True, unseen_from=None)
             self._deliver(feed, record, now)
 
     def _take_notice(self, feed: str, notice: Notice, now: float) -> None:
@@ -179,12 +205,15 @@ class Writer:
             self._deliver(feed, self._policy.complete(definition, now), now)
 
     def _name(self, subject: Subject, name: str, now: float) -> Entry:
+        name = cut(name)
         if (entry := self.catalog.get(subject)) and entry.name != name:
             self._store.rename(Owner(subject, entry.name), Owner(subject, name), now)
         return self.catalog.name(subject, name, self._policy.has_filters)
 
     def _hide(self, feed: str, subject: Subject, now: float) -> None:
-        self.catalog.change(subject, hidden_since=now)
+        known = (self.catalog.listed_at.get(subject.kind, now), self.complete_until.get("runs", now))
+        entry = self.catalog.change(subject, hidden_since=now)
+        self.catalog.change(subject, unseen_from=entry.unseen_from or min(known) - HOUR)
         self._fingerprints.pop(subject, None)
         if self.catalog.watches(subject):
             self._deliver(feed, (JobHidden if subject.kind == "job" else PipelineHidden)(subject=subject), now)
@@ -261,5 +290,7 @@ class Writer:
         changes.notes |= {("catalog", key): entry for key, entry in self.catalog.changes.items()}
         self.catalog.changes.clear()
         self._state.commit(changes)
+        if self._health.state_saved is not None:
+            self._health.state_saved = self._state.is_saved
         for message, fields in (line for context in contexts.values() for line in context.log_lines):
             self._health.log.warn(message, **fields)

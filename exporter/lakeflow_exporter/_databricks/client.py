@@ -13,7 +13,7 @@ from databricks.sdk.config import Config
 from databricks.sdk.core import ApiClient
 from databricks.sdk.credentials_provider import CredentialsProvider, CredentialsStrategy, DefaultCredentials
 
-from lakeflow_exporter._clock import Clock
+from lakeflow_exporter._clock import WorkspaceClock
 from lakeflow_exporter._config import WorkspaceConfig
 from lakeflow_exporter._databricks import credentials
 from lakeflow_exporter._databricks.budget import Budget, Priority
@@ -35,23 +35,26 @@ LONGEST_PAUSE = 60.0
 
 # A bad token and a blocked address can come as 403 PERMISSION_DENIED, just as a missing grant does.
 _REFUSED_CALLER = re.compile(r"invalid (access )?token|token (is |has )?expired|source ip address", re.IGNORECASE)
+_AUTHORIZATION = re.compile(r"(Bearer|Basic|subject_token=) ?[\w.~+/=-]{12,}")
 _SDK_DEBUG_TEXT = re.compile(r"(\. Config: |This is likely a bug in the Databricks SDK).*", re.DOTALL)
 
 
 class Client:
     """One workspace's connection, shared by its feeds. It connects on first use, and again after a refusal."""
 
-    def __init__(self, workspace: WorkspaceConfig, budget: Budget, health: Health, clock: Clock) -> None:
+    def __init__(self, workspace: WorkspaceConfig, budget: Budget, health: Health, clock: WorkspaceClock) -> None:
         self.settings = workspace
         self._budget = budget
         self._health = health
         self._clock = clock
         self._credentials = credentials.resolve(workspace)
-        self._transport = Transport(health.count_request)
+        self._transport = Transport(health.count_request, clock.hear)
         self._connecting = threading.Lock()
         self._api: ApiClient | None = None
+        self.user_name: str | None = None
         self._connect_error: DatabricksError | None = None
         self._workspace_id: str | None = None
+        self.overhear: Callable[[str, dict[str, Any]], None] = lambda path, reply: None
         self._authenticate: Callable[[], dict[str, str]] = dict
 
     def link(self, path: str) -> str:
@@ -66,17 +69,25 @@ class Client:
     def identity(self) -> str:
         """As it stands in a GRANT. A token does not tell whose it is."""
         settings = self._credentials.settings
-        return f"`{settings.get('client_id') or settings.get('azure_client_id') or 'THE_EXPORTERS_IDENTITY'}`"
+        name = self.user_name or settings.get("client_id") or settings.get("azure_client_id")
+        return f"`{name or 'THE_EXPORTERS_IDENTITY'}`"
+
+    def connect(self) -> None:
+        """Log in, unless that is done. It also tells the workspace's id and time."""
+        try:
+            if not self._api:
+                self._connect(Priority.RUNS)
+        except DatabricksError:
+            self._health.note_answer(answered=False)
+            raise
 
     def workspace_id(self) -> str | None:
-        if not self._api:
-            self._connect(Priority.LISTING)
+        self.connect()
         return self._workspace_id
 
     def authentication(self) -> dict[str, str]:
         """The headers that log in, for the SQL connector."""
-        if not self._api:
-            self._connect(Priority.LISTING)
+        self.connect()
         try:
             return self._authenticate()
         except Exception as raised:
@@ -85,7 +96,7 @@ class Client:
     def without_secrets(self, text: str) -> str:
         for secret in self._credentials.secrets:
             text = text.replace(secret, "***")
-        return text
+        return _AUTHORIZATION.sub(r"\1 ***", text)  # a proxy's error page may quote the request
 
     def get(self, path: str, query: Mapping[str, Any] | None, priority: Priority) -> dict[str, Any]:
         return self._call("GET", path, priority, query=dict(query or {}))
@@ -115,6 +126,7 @@ class Client:
                 attempt += 1
             else:
                 self._health.note_answer(answered=True)
+                self.overhear(path, reply)
                 return reply
 
     def close(self) -> None:
@@ -157,7 +169,7 @@ class Client:
             return api
 
     def _sdk_config(self) -> Config:
-        probe = _Probe(self._health.count_request)
+        probe = _Probe(self._health.count_request, self._clock.hear)
         settings: dict[str, Any] = {
             **self._credentials.settings,
             "http_timeout_seconds": READ_TIMEOUT,
@@ -188,17 +200,19 @@ class Client:
         if isinstance(error, requests.RequestException):  # from the token endpoint, which bypasses our adapter
             return UnreachableError(unreachable(f"the token endpoint of {host}", error))
         # A missing job or run is a 400. A 404 without a code is some other server's page.
-        if (isinstance(error, sdk.NotFound) and error.error_code) or (
-            isinstance(error, sdk.BadRequest) and "does not exist" in said
+        if (isinstance(error, sdk.NotFound) and error.error_code and error.error_code != "ENDPOINT_NOT_FOUND") or (
+            isinstance(error, sdk.BadRequest) and "does not exist" in said and "token" not in said
         ):
             return NotFoundError(f"{api}: {said}")
         if isinstance(error, sdk.PermissionDenied) and _lacks_a_grant(error, said):
-            return ForbiddenError(f"{api} is forbidden ({said}): grant CAN_VIEW to the exporter's identity")
+            return ForbiddenError(f"{api} is forbidden ({said}): grant CAN_VIEW to {self.identity}")
         if isinstance(error, sdk.Unauthenticated | sdk.PermissionDenied | UsageError | ValueError):
             return UnauthorizedError(
                 f"{host} refuses the {self._credentials.auth_type} credentials ({said}): "
                 "check that the token or secret is current and belongs to this workspace"
             )
+        if isinstance(error, sdk.BadRequest) and re.search(r"page.?token", said, re.IGNORECASE):
+            return DatabricksError(f"{api} refuses its own page token ({said}): the next poll starts over")
         return DatabricksError(f"{api} failed ({said}): check that {host} is a workspace's address")
 
 

@@ -5,6 +5,7 @@ which start a program or a browser. So we settle the values first, and name the 
 """
 
 import configparser
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from lakeflow_exporter._errors import UsageError, one_line
 # The SDK caches this list per class, from the class's own members: fill it before any subclass can.
 _SECRET_SETTINGS = frozenset(attribute.name for attribute in Config.attributes() if attribute.sensitive)
 
+LARGEST_SECRET = 64 * 1024
 _NEEDS = {
     "pat": ("token",),
     "oauth-m2m": ("client_id", "client_secret"),
@@ -90,12 +92,13 @@ class Credentials:
 def resolve(workspace: WorkspaceConfig) -> Credentials:
     """Reads the secret files anew each time, so that a rotated one is picked up."""
     where, cure = "", _CURE_IN_ENVIRONMENT
-    if title := workspace.name or workspace.host or workspace.profile:
+    if title := workspace.name or (workspace.host or "").rpartition("@")[2] or workspace.profile:
         where, cure = f"workspace {title}: ", _CURE_IN_FILE
     try:
         settings = _settings(workspace)
         if not settings.get("host"):
             raise ValueError(f"no Databricks host: {cure}")
+        settings["host"] = settings["host"].lower()
         _check_host(settings["host"])
         settings["auth_type"] = _auth_type(settings, cure)
         for key in _SECRET_FILES.keys() & settings.keys():
@@ -110,7 +113,7 @@ def resolve(workspace: WorkspaceConfig) -> Credentials:
 
 
 def _settings(workspace: WorkspaceConfig) -> dict[str, Any]:
-    given = {key: value for key in _PLAIN_KEYS if (value := getattr(workspace, key))}
+    given = {key: value.strip() for key in _PLAIN_KEYS if (value := getattr(workspace, key))}
     for setting, key in _SECRET_FILES.items():
         if path := getattr(workspace, key):
             given[setting] = _read_secret(key, path)
@@ -154,8 +157,14 @@ def _auth_type(settings: dict[str, Any], cure: str) -> str:
 
 def _read_secret(key: str, path: Path) -> str:
     try:
-        secret = path.expanduser().read_text(encoding="utf-8-sig").strip()
+        with path.expanduser().open("rb") as file:
+            content = file.read(LARGEST_SECRET + 1)
+        if len(content) > LARGEST_SECRET:
+            raise ValueError(f"{key} {path} is over 64 KiB: name a file that holds only the secret")
+        secret = content.decode(json.detect_encoding(content)).strip()  # Notepad and PowerShell may write UTF-16
     except OSError as error:
+        if path.name == str(path) and len(path.name) >= 32:
+            raise ValueError(f"{key} seems to hold the secret itself: put that in a file, and name the file") from None
         raise ValueError(f"cannot read {key} {path} ({error.strerror}): check the path and its mode") from None
     except UnicodeError:
         raise ValueError(f"{key} {path} is not UTF-8 text: save it as such") from None

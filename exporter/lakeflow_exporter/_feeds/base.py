@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Query = Mapping[str, Any]
 
+MOST_PAGES = 20_000
 _ID_FIELDS = ("id", "query_id", "run_id", "job_id", "update_id", "pipeline_id")
 
 
@@ -30,8 +31,6 @@ class FeedSource:
     ) -> None:
         self.feed = feed
         self.settings = client.settings
-        self.resumed_from = writer.resumed_from
-        self.since = writer.since
         self.cursor = writer.cursor(feed)
         self.catalog = writer.catalog
         self.now = clock.now
@@ -39,7 +38,12 @@ class FeedSource:
         self.log = health.log
         self.priority = priority
         self._client = client
+        self._writer = writer
         self._health = health
+
+    @property
+    def since(self) -> float:
+        return self._writer.starts.of(self.feed)
 
     def get(self, path: str, query: Query | None = None) -> Json:
         return self._client.get(path, query, self.priority)
@@ -62,6 +66,8 @@ class FeedSource:
         while token := reply.get("next_page_token"):
             if str(token) in tokens:
                 raise TransientError(f"{path} gives the same page token again: the next poll starts over")
+            if len(tokens) >= MOST_PAGES:
+                raise TransientError(f"{path} has over {MOST_PAGES:,} pages: the next poll starts over")
             tokens.add(str(token))
             reply = self.get(path, {**(query if with_token is None else with_token), "page_token": token})
             yield reply

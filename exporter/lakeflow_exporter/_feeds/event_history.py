@@ -45,6 +45,9 @@ class EventHistoryFeed(BundledFeed):
         if not latest:
             return Batch([UpdateOutcomes(subject=subject, updates=(), complete=True)])
         try:
+            if entry.had_history:  # its events have been had, and some gauges add them up
+                records = self._read(subject, latest, self.source.now()).records
+                return Batch([record for record in records if isinstance(record, UpdateOutcomes)])
             return self._read(subject, latest, entry.live_from)
         except ForbiddenError:
             return Batch([Unsettled(subject=subject)])  # the events feed reports it, and tries again now and then

@@ -1,5 +1,6 @@
 """Each job's past runs, loaded once, in the background, failing jobs first."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -67,15 +68,18 @@ class RunHistoryFeed(BundledFeed):
         return Batch([*events_of(runs, self.source.catalog.live_from), history])
 
     def _recent_runs(self, subject: Subject) -> list[JobRun]:
-        """Back to the last success at least, and to enough of them for a baseline."""
+        """Back to the last success at least, to enough of them for a baseline, and over any time in hiding."""
         query: Query = {"job_id": subject.id}
         runs: list[JobRun] = []
         pages_with_a_success, since = 0, self.source.since
-        for page in islice(self._reader.pages(query), MOST_PAGES):
+        entry = self.source.catalog.get(subject)
+        back_to = (entry and entry.unseen_from) or math.inf
+        for pages, page in enumerate(self._reader.pages(query), start=1):
             runs += self._read(page)
             successes = sum(run.original.result in SUCCESSES for _, run in runs)
             pages_with_a_success += successes > 0
-            if successes >= BASELINE_RUNS or pages_with_a_success > PAGES_PAST_A_SUCCESS:
+            is_enough = successes >= BASELINE_RUNS or pages_with_a_success > PAGES_PAST_A_SUCCESS or pages >= MOST_PAGES
+            if is_enough and (not runs or (runs[-1].run.original.start or 0) < back_to):
                 break
         # A run that began before counting did, and ended before the first poll, is in no other listing.
         if runs and (runs[-1].run.original.start or 0) > since:

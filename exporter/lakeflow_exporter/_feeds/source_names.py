@@ -2,6 +2,8 @@
 
 import re
 
+from lakeflow_exporter._labels import cut
+
 # A path can hold a password or a signature, and an option a key. The hash of a Java object changes at each start.
 _LEFT_OUT = re.compile(
     r"""(?<=://) [^/@\s:]+ : [^@\s]+ @
@@ -25,7 +27,7 @@ _TYPES = {
 
 
 def source_name(description: str) -> str:
-    return _LEFT_OUT.sub("", description[:2000])
+    return _LEFT_OUT.sub("", cut(description))
 
 
 def source_type(description: str) -> str:

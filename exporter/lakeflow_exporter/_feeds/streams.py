@@ -66,8 +66,6 @@ class StreamsFeed(BundledFeed):
 
     def poll(self) -> Iterator[Batch]:
         now, cursor = self.source.now(), self.source.cursor
-        if "counts_from" not in cursor:
-            yield Batch(cursor={"counts_from": self.source.resumed_from})
         listed = self._list()
         changed = [name for name, version in listed.items() if self._file(name).version != version]
         self.stretch(len(changed) + len(listed) // 1000)
@@ -77,12 +75,12 @@ class StreamsFeed(BundledFeed):
                 stream = name.partition("_")[0]
                 with self._faults.reading(name):
                     # Of a stream's past, only the newest run matters.
-                    is_past = stream in streams and listed[name][0] < cursor["counts_from"]
+                    is_past = stream in streams and listed[name][0] < self.source.since
                     yield (
                         Batch(cursor={name: asdict(_File(listed[name]))}) if is_past else self._read(name, listed[name])
                     )
                     streams.add(stream)
-            for name in filter(_NAME.fullmatch, list(cursor)):
+            for name in list(cursor):
                 with self._faults.reading(name):
                     yield from self._look_after(name, name in listed, now)
         yield Batch(complete_until=now)
@@ -142,7 +140,7 @@ class StreamsFeed(BundledFeed):
         stream = parse_stream(raw, task_key)
         counted = file.rows
         if counted is None:  # what a run had read before counting began is history
-            counts_from = max(self.source.cursor["counts_from"], self.source.catalog.live_from(subject))
+            counts_from = max(self.source.since, self.source.catalog.live_from(subject))
             counted = 0 if stream.started >= counts_from else total
         new_rows = max(0.0, total - counted)
         records: list[Record] = [

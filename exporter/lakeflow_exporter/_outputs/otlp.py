@@ -1,6 +1,5 @@
 """Pushes the view over OTLP, from a thread of its own, as the OTEL_* variables say."""
 
-import logging
 import os
 import socket
 import threading
@@ -16,9 +15,11 @@ from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._exporter import Exporter
 from lakeflow_exporter._health import VERSION
 from lakeflow_exporter._log import Log
+from lakeflow_exporter._outputs.otlp_deltas import Deltas
 from lakeflow_exporter._outputs.otlp_points import batches
 
 FLUSH_TIMEOUT = 2.0
+FAILURES_PER_PUSH = 3
 _SCOPE = InstrumentationScope("lakeflow_exporter", VERSION)
 
 
@@ -34,14 +35,11 @@ class Pusher:
         self._exporter = exporter
         self._interval = (_positive("OTEL_METRIC_EXPORT_INTERVAL") or default_interval * 1000) / 1000
         self._resource = _resource(exporter)
-        # The SDK logs each retry, and a header that it cannot parse, secret and all.
-        logging.getLogger("opentelemetry").setLevel(logging.CRITICAL)
         self._client = _client(endpoint)
         self._failing = False
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._keep_pushing, name="otlp", daemon=True)
-        if (_setting("TEMPORALITY_PREFERENCE") or "cumulative").lower() != "cumulative":
-            self._log.warn("only cumulative temporality is sent: convert it in your collector")
+        self._deltas = _deltas(exporter)
 
     def start(self) -> None:
         self._thread.start()
@@ -52,13 +50,22 @@ class Pusher:
         self._thread.join(FLUSH_TIMEOUT)
 
     def push(self) -> bool:
-        """Sums are cumulative, so a failed push needs no queue: the next one makes it good."""
-        for metrics in batches(self._exporter.view(), self._exporter.started, time.time()):
+        """A failed push needs no queue: the next one makes it good. One refused batch holds up no other."""
+        failures = 0
+        for metrics in batches(self._exporter.view(), self._exporter.started, time.time(), self._deltas):
             scope = otel.ScopeMetrics(_SCOPE, metrics, "")
             data = otel.MetricsData([otel.ResourceMetrics(self._resource, [scope], "")])
-            if self._client.export(data) is not otel.MetricExportResult.SUCCESS:
-                return False
-        return True
+            taken = False
+            try:
+                taken = self._client.export(data) is otel.MetricExportResult.SUCCESS
+            finally:
+                if self._deltas:
+                    self._deltas.end_batch(taken)
+            if (failures := failures + (not taken)) == FAILURES_PER_PUSH:
+                break
+        if self._deltas:
+            self._deltas.end_push(is_whole=failures < FAILURES_PER_PUSH)
+        return not failures
 
     def _keep_pushing(self) -> None:
         due = time.monotonic() + self._interval
@@ -85,6 +92,19 @@ class Pusher:
         if pushed and self._failing:
             self._log.info("the OTLP push works again")
         self._failing = not pushed
+
+
+def _deltas(exporter: Exporter) -> Deltas | None:
+    preference = (_setting("TEMPORALITY_PREFERENCE") or "cumulative").strip().lower()
+    if preference == "cumulative":
+        return None
+    if preference not in ("delta", "lowmemory"):
+        raise UsageError(f"OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE is {preference}: set cumulative or delta")
+    # What the state file brought was sent before the last stop.
+    deltas = Deltas()
+    for _ in batches(exporter.view()._replace(own=[]), exporter.started, time.time(), deltas):
+        deltas.end_batch(taken=True)
+    return deltas
 
 
 def _client(endpoint: str) -> otel.MetricExporter:

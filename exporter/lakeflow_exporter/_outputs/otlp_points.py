@@ -11,12 +11,11 @@ from opentelemetry.sdk.metrics import export as otel
 from lakeflow_exporter._core.snapshot import Distribution, Point
 from lakeflow_exporter._exporter import View
 from lakeflow_exporter._metrics import Histogram, Metric, unit_of
+from lakeflow_exporter._outputs.otlp_deltas import Deltas
 
 # gRPC receivers take 4 MiB by default. Names can be long, so a count of points alone is no guard.
 MOST_POINTS = 2000
 MOST_CHARACTERS = 500_000
-
-_CUMULATIVE = otel.AggregationTemporality.CUMULATIVE
 
 
 class _Kind(NamedTuple):
@@ -25,19 +24,24 @@ class _Kind(NamedTuple):
     type: str
 
 
-def batches(view: View, started: float, now: float) -> Iterator[list[otel.Metric]]:
+def batches(view: View, started: float, now: float, deltas: Deltas | None = None) -> Iterator[list[otel.Metric]]:
     """Each is built when it is asked for, so memory stays flat."""
     batch: dict[_Kind, list[Any]] = {}
     points = characters = 0
+    temporality = otel.AggregationTemporality.DELTA if deltas else otel.AggregationTemporality.CUMULATIVE
     for kind, point in _points(view, _nanoseconds(started), _nanoseconds(now)):
+        if deltas and kind.type != "gauge":
+            if not (change := deltas.since_last_sent(kind.name, point)):
+                continue
+            point = change
         batch.setdefault(kind, []).append(point)
         points += 1
         characters += sum(len(name) + len(str(value)) for name, value in (point.attributes or {}).items())
         if points == MOST_POINTS or characters >= MOST_CHARACTERS:
-            yield [_metric(kind, own) for kind, own in batch.items()]
+            yield [_metric(kind, own, temporality) for kind, own in batch.items()]
             batch, points, characters = {}, 0, 0
     if batch:
-        yield [_metric(kind, own) for kind, own in batch.items()]
+        yield [_metric(kind, own, temporality) for kind, own in batch.items()]
 
 
 def _points(
@@ -65,12 +69,12 @@ def _point(metric: Metric, point: Point, now: int) -> otel.NumberDataPoint | ote
     )
 
 
-def _metric(kind: _Kind, points: list[Any]) -> otel.Metric:
+def _metric(kind: _Kind, points: list[Any], temporality: otel.AggregationTemporality) -> otel.Metric:
     data: otel.Sum | otel.Histogram | otel.Gauge
     if kind.type == "counter":
-        data = otel.Sum(points, _CUMULATIVE, is_monotonic=True)
+        data = otel.Sum(points, temporality, is_monotonic=True)
     elif kind.type == "histogram":
-        data = otel.Histogram(points, _CUMULATIVE)
+        data = otel.Histogram(points, temporality)
     else:
         data = otel.Gauge(points)
     return otel.Metric(kind.name, kind.help, unit_of(kind.name), data)

@@ -1,6 +1,7 @@
 """What the feeds that read tables share."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 from lakeflow_exporter._clock import DAY
@@ -46,5 +47,6 @@ class SqlFeed(BundledFeed):
 
 def in_batches(records: Iterable[Record]) -> Iterator[Batch]:
     """Small ones, so that the writer is soon free for the runs."""
-    listed = list(records)
-    return (Batch(listed[n : n + RECORDS_PER_BATCH]) for n in range(0, len(listed), RECORDS_PER_BATCH))
+    remaining = iter(records)
+    while some := list(islice(remaining, RECORDS_PER_BATCH)):
+        yield Batch(some)

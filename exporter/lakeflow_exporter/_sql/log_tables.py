@@ -57,8 +57,11 @@ class LogTableFeed(SqlFeed):
 
     def poll(self) -> Iterator[Batch]:
         cursor, tables = self.source.cursor, self.tables()
-        start = {"newest": self.source.resumed_from - LATENESS, "swept": self.source.resumed_from}
-        yield Batch(cursor={table: start for table in tables if table not in cursor})
+        # A table that joins later must not bring its past.
+        swept = max([self.source.since, *(place["swept"] for place in cursor.values())])
+        yield Batch(
+            cursor={table: {"newest": swept - LATENESS, "swept": swept} for table in tables if table not in cursor}
+        )
         now, errors = self.source.now(), []
         for table in tables:
             try:
@@ -159,7 +162,8 @@ class QueryTableFeed(LogTableFeed):
         source, reader = self.source, QueryReader(self.source, self.lookup)
         queries = filter(None, (source.read(row, lambda r: reader.parse(_as_rest_query(r))) for row in rows))
         # What a job did before the filters took it in is history.
-        return in_batches(q for q in queries if not source.since <= q.time < source.catalog.live_from(q.subject))
+        live_from = source.catalog.live_from
+        return in_batches(query for query in queries if not source.since <= query.time < live_from(query.subject))
 
 
 def _as_rest_event(row: Json) -> tuple[Subject, Json]:

@@ -1,0 +1,178 @@
+"""`check`: tries each feed on a sample, and says what it saw, what is missing and what cures that."""
+
+import logging
+import math
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from lakeflow_exporter import records
+from lakeflow_exporter._cli.recorder import Recorder
+from lakeflow_exporter._clock import DAY
+from lakeflow_exporter._config import Config
+from lakeflow_exporter._core.snapshot import Distribution
+from lakeflow_exporter._databricks.budget import Priority
+from lakeflow_exporter._errors import DatabricksError, UnauthorizedError, UnreachableError
+from lakeflow_exporter._exporter import Exporter
+from lakeflow_exporter._feeds.fields import UnreadableError, children, text
+from lakeflow_exporter._workspace import Workspace
+from lakeflow_exporter.records import Record
+
+SAMPLE = 40
+# Batches to read. Listings and sums are read whole.
+_MOST = {"event_table": 4, "query_table": 3, **dict.fromkeys(("jobs", "pipelines", "cost", "fleet", "table_lineage"))}
+_NOUNS: dict[type[Record], str] = {
+    records.Job: "jobs",
+    records.RunFinished: "finished runs",
+    records.RunOutcomes: "jobs' runs",
+    records.Pipeline: "pipelines' settings",
+    records.PipelineEvent: "events",
+    records.QueryFinished: "queries",
+    records.StreamReported: "reports",
+}
+_ONLY_WHAT_IT_MAY_VIEW = "Databricks lists only what the caller may view: grant CAN_VIEW on each {} to {}"
+
+
+class Row(NamedTuple):
+    feed: str
+    verdict: str
+    saw: str
+    cure: str = ""
+
+
+def run(config: Config, record: Path | None) -> int:
+    if config.log_level != "debug":
+        logging.getLogger("lakeflow_exporter").setLevel(logging.CRITICAL)  # the table says it all
+    exporter = Exporter(config.model_copy(update={"state_dir": None}), since=time.time() - DAY, once=True)
+    recorder = Recorder(record, len(exporter.workspaces)) if record else None
+    console = Console(width=None if sys.stdout.isatty() else 150, highlight=False, markup=False, emoji=False)
+    is_well = True
+    for workspace in exporter.workspaces:
+        if recorder:
+            workspace.client.overhear = recorder.next_workspace()
+        with console.status(Text(f"Trying {workspace.health.name}")):
+            rows = list(_try(workspace, config))
+        is_well &= all(row.verdict in ("ok", "note") for row in rows)
+        _show(console, workspace, rows)
+        if workspace.health.up:
+            console.print(_estimate(workspace, config), end="\n\n", soft_wrap=True)
+    if recorder:
+        console.print(recorder.save(), soft_wrap=True)
+    console.print("All feeds work." if is_well else "Some things cannot be read: see the cures above.")
+    return 0 if is_well else 1
+
+
+def _try(workspace: Workspace, config: Config) -> Iterator[Row]:
+    client, is_admin = workspace.client, False
+    try:
+        me = client.get("/api/2.0/preview/scim/v2/Me", None, Priority.RUNS)
+        with suppress(UnreadableError):
+            client.user_name = text(me, "userName")
+            is_admin = any(text(group, "display") == "admins" for group in children(me, "groups"))
+    except (UnreachableError, UnauthorizedError) as error:
+        yield Row("login", "FAILED", "nothing", str(error))
+        return
+    except DatabricksError:
+        pass  # a token need not have the scope for this
+    yield Row("login", "ok", (client.user_name or "an unknown identity") + (", an admin" if is_admin else ""))
+    for feed, health in workspace.health.feeds.items():
+        saw: Counter[str] = Counter()
+
+        def note(found: Sequence[Record], saw: Counter[str] = saw) -> None:
+            saw.update(noun for record in found for kind, noun in _NOUNS.items() if isinstance(record, kind))
+
+        workspace.poll(feed, note, _MOST.get(feed, SAMPLE))
+        if feed in ("jobs", "pipelines"):
+            saw = Counter({feed: len(workspace.writer.catalog.entries(feed[:-1]))})
+        seen = ", ".join(f"{count:,} {noun}" for noun, count in saw.items())
+        if health.error:
+            yield Row(feed, "FAILED", seen or "nothing", health.error)
+        else:
+            gap = _quiet_gap(workspace, feed, saw, is_admin)
+            yield Row(feed, gap[0], seen or "no error", gap[1])
+
+
+def _quiet_gap(workspace: Workspace, feed: str, saw: Counter[str], is_admin: bool) -> tuple[str, str]:
+    """What gives no error, but only less."""
+    who, catalog = workspace.client.identity, workspace.writer.catalog
+    refused = sorted(subject.id for subject, by in workspace.lookup.forbidden if by == feed)
+    unseen = _total(workspace, "lakeflow_workspace_unseen_jobs") if feed == "fleet" else 0
+    if refused:
+        return "GAP", f"{len(refused)} pipelines answer 403, such as {refused[0]}: grant CAN_VIEW on them to {who}"
+    if unseen:
+        return "GAP", f"the system table has {unseen:g} jobs more. " + _ONLY_WHAT_IT_MAY_VIEW.format("job", who)
+    if feed in ("jobs", "pipelines") and not is_admin:
+        cure = _ONLY_WHAT_IT_MAY_VIEW.format(feed[:-1], who)
+        if saw[feed]:
+            return "ok", f"if there are more: {cure}"
+        others = "pipeline" if feed == "jobs" else "job"
+        is_blind = not catalog.entries(others) and (feed == "pipelines" or "pipelines" not in workspace.health.feeds)
+        return "GAP" if is_blind else "note", f"the list is empty. {cure}"
+    if feed == "queries" and not is_admin:
+        return "ok" if saw else "note", (
+            f"for other people's queries, grant CAN_VIEW on each warehouse to {who}. Those of serverless jobs "
+            "may need an admin, or warehouse_id"
+        )
+    if feed == "streams" and not saw:
+        return "note", "no stream has reported: see that tasks call lakeflow_listener.install with this folder"
+    return "ok", ""
+
+
+def _show(console: Console, workspace: Workspace, rows: Sequence[Row]) -> None:
+    """The cures stand below the table, unbroken, so that a GRANT can be copied."""
+    table = Table("Workspace", "Feed", "State", "Saw, in a sample of the last day", box=box.SIMPLE_HEAD)
+    colours = {"ok": "green", "note": "yellow"}
+    for row in rows:
+        table.add_row(
+            Text(workspace.health.name), row.feed, Text(row.verdict, colours.get(row.verdict, "red")), Text(row.saw)
+        )
+    console.print(table)
+    for row in (row for row in rows if row.cure):
+        console.print(f"{row.feed}: {row.cure}".replace(" GRANT ", "\n    GRANT "), soft_wrap=True)
+
+
+def _total(workspace: Workspace, name: str) -> float:
+    points = (
+        point for metric, own in workspace.writer.snapshot.items() if metric.name == name for point in own.points()
+    )
+    return sum(point.value for point in points if not isinstance(point.value, Distribution))
+
+
+def _estimate(workspace: Workspace, config: Config) -> str:
+    catalog, feeds = workspace.writer.catalog, workspace.health.feeds
+    held: Counter[str] = Counter()
+    for family in workspace.writer.snapshot.values():
+        for point in family.points():
+            owner = next((value for name, value in point.owner_labels if name.endswith("_id")), "")
+            held[owner] += len(point.value.counts) + 2 if isinstance(point.value, Distribution) else 1
+    series = float(held[""])
+    for kind in ("job", "pipeline"):  # those whose history was read stand for the rest
+        objects = [subject for subject, entry in catalog.entries(kind).items() if entry.watched is not False]
+        sample = [subject for subject, entry in catalog.watched(kind).items() if entry.has_history] or objects
+        series += sum(held[subject.id] for subject in sample) * len(objects) / max(len(sample), 1)
+
+    active = sum(key.startswith("run:") for key in workspace.writer.cursor("runs"))
+    per_poll = {
+        "jobs": math.ceil(len(catalog.entries("job")) / 100) or 1,
+        "runs": (math.ceil(active / 25) or 1)
+        + 1
+        + min(3, sum(bool(e.failed_run_id) for e in catalog.watched("job").values())),
+        "pipelines": math.ceil(len(catalog.entries("pipeline")) / 100) or 1,
+        "events": len(workspace.writer.cursor("pipelines")),
+        "queries": 2,
+        "streams": 1 + _total(workspace, "lakeflow_stream_active"),
+    }
+    requests = sum(count * 60 / feeds[feed].interval for feed, count in per_poll.items() if feed in feeds)
+    return (
+        f"Expect about {series:,.0f} series (max_series is {config.max_series:,}) and {requests:,.0f} requests a "
+        f"minute (the budget is {60 * config.max_requests_per_second:,.0f}). Jobs that run seldom add counters later."
+    )

@@ -1,0 +1,187 @@
+"""Every key, with its default and its meaning. The JSON Schema and the reference page are made from these."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lakeflow_exporter._config import values
+from lakeflow_exporter._config.values import (
+    ANY_CASE,
+    ONE_OR_MORE,
+    Count,
+    Duration,
+    Pattern,
+    WorkspaceId,
+    parse_deadline,
+)
+from lakeflow_exporter.records import Schedule
+
+Patterns = Annotated[list[Pattern], ONE_OR_MORE]
+SqlInterval = Annotated[Duration, Field(ge=60)]
+SqlFeedName = Literal["event_table", "query_table", "cost", "table_lineage", "fleet"]
+
+
+def _key(default: Any, meaning: str) -> Any:
+    return Field(default, description=meaning)
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_their_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        kept = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+        for key in kept.keys() & {"collectors", "thresholds", "buckets"}:
+            if isinstance(kept[key], dict):
+                kept[key] = {name: value for name, value in kept[key].items() if value is not None}
+        return kept
+
+
+class WorkspaceConfig(_Section):
+    name: str | None = _key(None, "The `workspace` label, and the name of the state file. By default the host's name.")
+    host: str | None = _key(None, "Its address; any URL from the browser will do. Without one, the environment's.")
+    profile: str | None = _key(None, "A profile of `.databrickscfg`, in place of the host and credentials.")
+    token_file: Path | None = _key(None, "A file with a personal access token.")
+    client_id: str | None = _key(None, "A service principal's application id.")
+    client_secret_file: Path | None = _key(None, "A file with its OAuth secret.")
+    oidc_token_file: Path | None = _key(None, "A file with a token for federation, in place of a secret.")
+    azure_client_id: str | None = _key(None, "An Entra ID service principal.")
+    azure_client_secret_file: Path | None = _key(None, "A file with its secret.")
+    azure_tenant_id: str | None = _key(None, "Its tenant.")
+    workspace_id: WorkspaceId | None = _key(None, "Needed only if the workspace does not tell it.")
+    warehouse_id: values.WarehouseId | None = _key(None, "Switches on what needs SQL. A warehouse costs money.")
+    sql_transport: Annotated[Literal["connector", "rest"], ANY_CASE] = _key("connector", "How statements are sent.")
+    sql_feeds: Annotated[list[SqlFeedName], ONE_OR_MORE] = _key(list(get_args(SqlFeedName)), "Which tables to read.")
+    event_log_tables: Annotated[list[values.Table], Field(min_length=1), ONE_OR_MORE] = _key(
+        ["system"], "Published event logs as `catalog.schema.table`, and `system` for the system table."
+    )
+    fleet_workspace_ids: Annotated[list[WorkspaceId], ONE_OR_MORE] | None = _key(
+        None, "The workspaces of the fleet. By default all of the region that this process has no credentials for."
+    )
+    stream_volume: values.Volume | None = _key(None, "The folder that lakeflow_listener writes to.")
+
+
+class Match(_Section):
+    """Selects the jobs and pipelines for which all that is given holds."""
+
+    kind: Annotated[Literal["job", "pipeline"], ANY_CASE] | None = _key(None, "Only jobs, or only pipelines.")
+    workspace: Pattern | None = _key(None, "The workspace's name.")
+    name: Pattern | None = _key(None, "The job's or pipeline's name.")
+    id: Annotated[list[str], ONE_OR_MORE] | None = _key(None, "Its id; `submitted:NAME` for submitted runs.")
+    tags: dict[str, Pattern] = _key({}, "A pattern for each key; `.*` for any value. Tags set by `overrides` count.")
+    creator: Pattern | None = _key(None, "Who made it.")
+    run_as: Pattern | None = _key(None, "Who it runs as. Where Databricks does not say, its creator is taken.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_their_default(cls, given: Any) -> Any:
+        """Not here, where the default is to match everything."""
+        if isinstance(given, dict) and (empty := [key for key, value in given.items() if value is None]):
+            raise ValueError(f"it has an empty {empty[0]}: give it a value, or remove it")
+        return given
+
+
+class Deadline(_Section):
+    cron: str = _key(..., "A Quartz expression, such as `0 0 6 * * ?`.")
+    timezone: str = _key("UTC", "Such as `Europe/Berlin`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_written_as_in_a_tag(cls, given: Any) -> Any:
+        return parse_deadline(given)._asdict() if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        self.schedule.checked()
+        return self
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.cron, self.timezone)
+
+
+class Override(_Section):
+    match: Match = _key(..., "Which jobs and pipelines.")
+    tags: dict[str, values.Text] = _key({}, "Tags to set. The only way to tag submitted runs.")
+    deadline: Deadline | None = _key(
+        None, "By when it must have succeeded. Also as text: `06:00 MON-FRI Europe/Berlin`."
+    )
+    thresholds: dict[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")], float] = _key(
+        {}, "Its own values for the thresholds of the alert rules."
+    )
+
+    @model_validator(mode="after")
+    def _sets_no_deadline_by_tag(self) -> Self:
+        if any(re.match(r"lakeflow[\W_]+(deadline|threshold)", key, re.IGNORECASE) for key in self.tags):
+            raise ValueError("such tags are for Databricks: here use the keys deadline and thresholds")
+        return self
+
+
+class MetricsConfig(_Section):
+    include: Patterns = _key([], "If given, only these of the collectors' metrics.")
+    exclude: Patterns = _key([], "Metrics to leave out. It beats `include` and `enable`.")
+    enable: Patterns = _key([], "Metrics that are off by default.")
+    buckets: dict[str, tuple[float, ...]] = _key({}, "Upper bounds by histogram. A change restarts that histogram.")
+    run_as: bool = _key(True, "Whether to have the label `run_as`, which may be a person's address.")
+
+    def excludes(self, name: str) -> bool:
+        return _any_matches(self.exclude, name)
+
+    def wants(self, name: str, optional: bool) -> bool:
+        """Of a collector's metrics. The exporter's own can only be excluded."""
+        is_included = not optional and (not self.include or _any_matches(self.include, name))
+        return (is_included or _any_matches(self.enable, name)) and not self.excludes(name)
+
+
+class SqlConfig(_Section):
+    interval: SqlInterval = _key(3600.0, "Time between bursts of statements; a minute at least.")
+    cost_interval: SqlInterval = _key(21600.0, "The same for cost.")
+    events_interval: SqlInterval | None = _key(None, "The same for pipeline events. By default `interval`.")
+    timeout: Annotated[Duration, Field(gt=0)] = _key(600.0, "For one statement, the warehouse's start included.")
+
+
+class TracesConfig(_Section):
+    enabled: bool = _key(False, "Send a trace over OTLP for each finished run and update.")
+    query_text: bool = _key(False, "Put each query's text on its span. It may hold sensitive values.")
+
+
+class Config(_Section):
+    workspaces: Annotated[list[WorkspaceConfig], ONE_OR_MORE] = _key([], "Without it: one, from the environment.")
+    collectors: dict[str, bool] = _key({}, "`false` switches a collector off.")
+    include: Annotated[list[Match], ONE_OR_MORE] = _key([], "If given, only what matches any entry is watched.")
+    exclude: Annotated[list[Match], ONE_OR_MORE] = _key([], "What matches any entry is not watched. As for `include`.")
+    tags: Annotated[list[str], ONE_OR_MORE] = _key(["team", "env"], "Tags that become `tag_<key>` on `_info` metrics.")
+    overrides: Annotated[list[Override], ONE_OR_MORE] = _key([], "They apply in order, and beat Databricks' tags.")
+    metrics: MetricsConfig = _key(MetricsConfig(), "Which metrics there are.")
+    sql: SqlConfig = _key(SqlConfig(), "For workspaces with a `warehouse_id`.")
+    traces: TracesConfig = _key(TracesConfig(), "Runs and updates as traces.")
+    poll_interval: Annotated[Duration, Field(gt=0)] = _key(15.0, "Time between polls. Other intervals are multiples.")
+    warm_up: Duration = _key(120.0, "How long a new counter shows 0. Keep it above two scrape or push intervals.")
+    max_series: Annotated[Count, Field(gt=0)] = _key(1_000_000, "For the whole process.")
+    max_submitted_names: Annotated[Count, Field(ge=0)] = _key(2000, "Per workspace.")
+    max_requests_per_second: Annotated[float, Field(gt=0)] = _key(10.0, "Per workspace, retries included.")
+    web_listen_address: values.Address = _key(":19976", "Where to serve.")
+    web_config_file: Path | None = _key(None, "TLS and passwords.")
+    state_dir: values.StateDir | None = _key(
+        None, "Where state is kept, or `off`. By default in the user's state folder."
+    )
+    shard_count: Annotated[Count, Field(gt=0)] = _key(1, "How many processes split the workspaces.")
+    shard_index: values.Ordinal = _key(0, "Which of them this is, from 0.")
+    log_level: Annotated[Literal["debug", "info", "warn", "error"], ANY_CASE] = _key(
+        "info", "The least that is logged."
+    )
+    log_format: Annotated[Literal["logfmt", "json"], ANY_CASE] = _key("logfmt", "How lines are written.")
+
+    def with_defaults(self, **defaults: object) -> Self:
+        """A copy with other values for the keys that the user did not set."""
+        return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})
+
+
+def _any_matches(patterns: Sequence[re.Pattern[str]], name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in patterns)

@@ -1,0 +1,127 @@
+"""The kinds of value that the config holds, each read from the ways in which people write it."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from lakeflow_exporter.records import Schedule
+
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|[smhdw])")
+
+
+def parse_duration(value: object) -> float:
+    text = re.sub(r"(?<=[a-z]) +|(?<=\d) +(?=[a-z])", "", str(value).strip())
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if not text or _DURATION_PART.sub("", text):
+        raise ValueError(f"{text!r} is no duration: write it like 30s, 5m or 1d12h")
+    return sum(float(amount) * _SECONDS_IN[unit] for amount, unit in _DURATION_PART.findall(text))
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):(\d{1,5})", text)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(f"{text!r} is no address: write it like :19976, 127.0.0.1:19976 or [::1]:19976")
+    return match[1] or match[2] or "", int(match[3])
+
+
+def parse_deadline(text: str) -> Schedule:
+    """`06:00 Europe/Berlin`, `06:00 MON-FRI` or `0 0 6 L * ? UTC`. Clouds refuse tags that hold * or ?."""
+    words = text.split()
+    if not (words and (clock := re.fullmatch(r"(\d\d?):(\d\d)", words[0]))):
+        has_zone = len(words) > 6 and re.match(r"[A-Za-z+-]", words[-1])
+        return Schedule(" ".join(words[:-1] if has_zone else words), words[-1] if has_zone else "UTC").checked()
+    has_days = len(words) > 1 and re.fullmatch(r"(MON|TUE|WED|THU|FRI|SAT|SUN)\b.*", words[1], re.IGNORECASE)
+    cron = f"0 {int(clock[2])} {int(clock[1])} ? * {words.pop(1) if has_days else '*'}"
+    return Schedule(cron, " ".join(words[1:]) or "UTC").checked()
+
+
+def _checked_address(text: str) -> str:
+    parse_address(text)
+    return text
+
+
+def _ordinal(value: object) -> object:
+    """A StatefulSet's pod knows its number only by its name, such as exporter-2."""
+    return match[1] if (match := re.fullmatch(r".+-(\d+)", str(value))) else value
+
+
+def _warehouse_id(text: str) -> str:
+    """The UI shows the id as the end of an HTTP path."""
+    if not (match := re.fullmatch(r"(?:/?sql/[\d.]+/(?:warehouses|endpoints)/)?([\w-]+)", text.strip(), re.ASCII)):
+        raise ValueError("it is no warehouse's id: copy the last part of its HTTP path, like 4b9b953939869799")
+    return match[1]
+
+
+def _volume(text: str) -> str:
+    path = text.strip().removeprefix("dbfs:").rstrip("/")
+    if not re.fullmatch(r"/Volumes(/[^/`]+){3,}", path) or "/.." in path:
+        raise ValueError(f"{text!r} is no folder in a volume: write it like /Volumes/CATALOG/SCHEMA/VOLUME")
+    return path
+
+
+def _table(text: str) -> str:
+    """The name as it can stand in a statement. Unity Catalog allows no space, dot or slash in any part."""
+    if re.fullmatch(r"system(\.lakeflow(_pipeline_events_preview)?\.pipeline_events)?", text):
+        return "system"
+    parts = [re.fullmatch(r"(`?)([\w-]{1,255})\1", part) for part in text.split(".")]
+    if len(parts) != 3 or not all(parts):
+        raise ValueError(f"{text!r} is no table: write it as catalog.schema.table, with letters, digits, _ and -")
+    return ".".join(f"`{part[2]}`" for part in parts if part)
+
+
+def _whole(value: object) -> object:
+    with suppress(ValueError, OverflowError):
+        if isinstance(value, str) and "e" in value.lower() and float(value).is_integer():  # such as 1e6
+            return int(float(value))
+    return value
+
+
+def _state_dir(value: object) -> object:
+    return "off" if str(value).lower() in ("", "off", "false", "no", "none") else Path(str(value))
+
+
+def _lower(value: object) -> object:
+    return {"warning": "warn"}.get(value.lower(), value.lower()) if isinstance(value, str) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_text(value: object) -> str:
+    """A tag has only text, and may have none."""
+    if isinstance(value, list | dict):
+        raise ValueError("it should be one piece of text: for alternatives in a pattern write a|b")
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _pattern(value: object) -> re.Pattern[str]:
+    try:
+        return re.compile(_as_text(value), re.DOTALL)
+    except re.error as error:
+        raise ValueError(f"{value!r} is no regular expression ({error}): for any text write .*") from None
+
+
+def _described(kind: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "title": kind})
+
+
+ONE_OR_MORE = BeforeValidator(_listed)
+ANY_CASE = BeforeValidator(_lower)
+
+Address = Annotated[str, AfterValidator(_checked_address)]
+Count = Annotated[int, BeforeValidator(_whole)]
+Duration = Annotated[float, BeforeValidator(parse_duration), _described("duration")]
+Ordinal = Annotated[int, BeforeValidator(_ordinal), Field(ge=0), _described("number or pod name")]
+Pattern = Annotated[re.Pattern[str], BeforeValidator(_pattern), _described("pattern")]
+StateDir = Annotated[Literal["off"] | Path, BeforeValidator(_state_dir), _described("path")]
+Table = Annotated[str, AfterValidator(_table)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Volume = Annotated[str, AfterValidator(_volume)]
+WarehouseId = Annotated[str, AfterValidator(_warehouse_id)]
+WorkspaceId = Annotated[str, Field(pattern=r"^\d+$")]

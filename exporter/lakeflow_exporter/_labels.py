@@ -1,0 +1,12 @@
+"""The limit on a label's length."""
+
+import hashlib
+
+LONGEST_LABEL = 4096  # Databricks' own limit on a job's name
+
+
+def cut(text: str, limit: int = LONGEST_LABEL) -> str:
+    """A text that is too long ends in a hash of the whole, so that two never become one."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit - 17]}~{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:16]}"

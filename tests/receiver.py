@@ -1,0 +1,42 @@
+"""An OTLP receiver over HTTP that a test can have fail. It decodes with the protocol's own classes."""
+
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.status(self.path)
+        if status == 200:
+            self.server.bodies.append(body)
+            if self.path == "/v1/metrics":
+                found = ExportMetricsServiceRequest.FromString(body).resource_metrics
+                self.server.metrics += [m for own in found for scope in own.scope_metrics for m in scope.metrics]
+            else:
+                found = ExportTraceServiceRequest.FromString(body).resource_spans
+                self.server.spans += [span for own in found for scope in own.scope_spans for span in scope.spans]
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def receiving(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.metrics, server.spans, server.bodies, server.status = [], [], [], lambda path: 200
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def attributes(item):
+    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in item.attributes}

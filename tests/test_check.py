@@ -1,0 +1,102 @@
+"""`check`, and the sample that it records."""
+
+import json
+import re
+import time
+
+import pytest
+
+from lakeflow_simulator.company import WORKSPACE_CONFIG, Company
+from lakeflow_simulator.jobs import Task
+from lakeflow_simulator.pipelines import error
+from lakeflow_simulator.replay import Recording
+from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.workspace import Workspace
+from programs import credentials, run
+from rig import HOUR, FakeClock, Rig
+
+
+@pytest.fixture
+def sim():
+    with Simulator(Workspace()) as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(sim, *flags, workspace=None, **env):
+        (config := tmp_path / "config.yml").write_text(
+            json.dumps({"max_requests_per_second": 1000, "workspaces": [workspace or {}]})
+        )
+        result = run("check", "--config.file", config, *flags, env=credentials(sim) | env)
+        result.states = dict(re.findall(r"^ +127\S+ +(\w+) +(\w+)", result.stdout, re.MULTILINE))
+        return result
+
+    return check
+
+
+def test_it_names_each_gap_with_its_grant_and_estimates_the_size(check):
+    with Simulator(Company()) as sim:
+        sim.warehouse.ungranted, sim.workspace.volume.forbidden = {"system.billing"}, True
+        refused = next(iter(sim.workspace.pipelines.values()))
+        refused.events_forbidden = True
+        result = check(sim, workspace=WORKSPACE_CONFIG)
+    gaps = {feed: state for feed, state in result.states.items() if state != "ok"}
+    assert (result.returncode, result.stderr) == (1, "")
+    assert gaps == {"events": "GAP", "streams": "FAILED", "cost": "FAILED", "fleet": "GAP"}
+    for grant in ("SELECT ON TABLE system.billing.usage", "READ VOLUME ON VOLUME `ops`.`monitoring`.`streams`"):
+        assert f"\n    GRANT {grant} TO `{sim.auth.client_id}`;" in result.stdout
+    assert f"such as {refused.pipeline_id}: grant CAN_VIEW" in result.stdout
+    series, requests = re.search(r"about ([\d,]+) series.* and (\d+) requests", result.stdout).groups()
+    assert (2500 < int(series.replace(",", "")) < 6000, 30 < int(requests) < 90) == (True, True)
+
+
+@pytest.mark.parametrize(("is_admin", "has_job", "status"), [(False, False, 1), (False, True, 0), (True, False, 0)])
+def test_empty_lists_are_noticed_unless_an_admin_gets_them(sim, check, is_admin, has_job, status):
+    sim.auth.is_admin, sim.workspace.add_job("j").hidden = is_admin, not has_job
+    result = check(sim)
+    assert (result.returncode, "the list is empty" in result.stdout) == (status, not is_admin)
+    assert ("grant CAN_VIEW on each job" in result.stdout) == (not is_admin)
+
+
+def test_a_wrong_token_is_the_one_row(sim, check):
+    result = check(sim, DATABRICKS_TOKEN="wrong")
+    assert (result.returncode, result.states, "refuses the pat credentials" in result.stdout) == (
+        1,
+        {"login": "FAILED"},
+        True,
+    )
+
+
+def test_a_recording_has_no_name_and_replays_to_the_same_counts(sim, check, tmp_path):
+    ws, start = sim.workspace, time.time() - HOUR
+    job = ws.add_job("ACME job", tags={"acme key": "ACME"}, description="acme", run_as={"user_name": "acme"})
+    job.settings["schedule"] = {"quartz_cron_expression": "0 0 6 ? * MON-FRI", "timezone_id": "Europe/Berlin"}
+    run_ = ws.add_run(job, start, 60, "FAILED", tasks=[Task("acme_task", 0, 60, "FAILED")])
+    ws.repair(run_, start + 100, 10)
+    for name in ("acme one", "acme two"):
+        ws.add_run(name, start, 5)
+    ws.add_query(start + 1, 1, warehouse="acme", task=(run_, "acme_task"), rows_read_count=42)
+    update = ws.add_pipeline("acme pipeline").add_update(start, 50, "FAILED", error=error("acme", "com.acme.Error"))
+    update.define("acme.flow", ["acme.input"], acme_rule="DROP")
+    sources = {"KafkaV2[Subscribe[acme]]": {"backlog_bytes": 5}}
+    update.flow(start + 5, "acme.flow", num_output_rows=7, sources=sources, expectations={"acme_rule": (6, 1)})
+    sim.amend = lambda request, reply: [
+        item.update(acme="acme", trigger={"acme": "acme"} if key == "jobs" else item.get("trigger"))
+        for key in ("jobs", "runs", "events", "res")
+        for item in reply.get(key, ())
+    ]
+
+    assert check(sim, "--record", tmp_path / "sample").returncode == 0
+    text = "".join(file.read_text() for file in (tmp_path / "sample").iterdir())
+    assert re.findall(r"acme|example\.com|127\.0|SELECT|Shared", text, re.IGNORECASE) == []
+    clock = FakeClock(time.time())
+    with Rig(tmp_path, recording := Recording(tmp_path / "sample", clock.now), clock) as rig:
+        m = rig.start(since=recording.earliest)
+    assert (m.by("result", "job_runs_total"), len(m.select("job_info"))) == ({"failed": 1, "succeeded": 2}, 3)
+    totals = ("job_repairs_total", "query_rows_read_total", "flow_output_rows_total", "flow_source_backlog_bytes")
+    assert [m.total(name) for name in totals] == [1, 42, 7, 5]
+    assert m.by("outcome", "expectation_records_total") == {"passed": 6, "failed": 1}
+    assert (m("pipeline_updates_total", result="failed"), m.select("exporter_records_skipped_total")) == (1, [])
+    again = check(sim, "--record", tmp_path / "sample")
+    assert (again.returncode, "is not empty" in again.stderr) == (2, True)

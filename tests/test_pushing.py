@@ -1,0 +1,76 @@
+"""A receiver that is down, slow or takes only a part."""
+
+import random
+import threading
+import time
+from itertools import pairwise
+
+import pytest
+
+from lakeflow_exporter._outputs import otlp_points
+from lakeflow_exporter._outputs.otlp import Pusher
+from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.workspace import Workspace
+from programs import credentials, serving, until
+from receiver import attributes
+from rig import T0
+
+DELTA = 1
+
+
+def points(otlp, name):
+    kinds = (getattr(metric, metric.WhichOneof("data")) for metric in otlp.metrics if metric.name == f"lakeflow_{name}")
+    return [(kind.aggregation_temporality, point) for kind in kinds for point in kind.data_points]
+
+
+@pytest.mark.parametrize("temporality", ["cumulative", "Delta"])
+def test_totals_are_right_after_refused_batches_a_rename_and_a_restart(rig, otlp, monkeypatch, temporality):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", temporality)
+    monkeypatch.setattr(otlp_points, "MOST_POINTS", 20)
+    chance, jobs = random.Random(1), [rig.ws.add_job(f"j{n}") for n in range(4)]
+    for n in range(80):
+        rig.ws.add_run(jobs[n % 4], T0 + 1 + n * 4, 2)
+    rig.start(state_dir=rig.folder, warm_up=20)
+    pusher = Pusher(rig.exporter, 60)
+    for step in range(25):
+        rig.poll()
+        otlp.status = lambda path, step=step: 400 if step not in (12, 24) and chance.random() < 0.4 else 200
+        assert pusher.push() or step not in (12, 24)
+        if step == 6:
+            jobs[0].settings["name"] = "renamed"
+        if step == 12:
+            rig.restart()
+            pusher = Pusher(rig.exporter, 60)
+    for job in jobs:
+        runs, durations = (
+            [(kind, point) for kind, point in points(otlp, name) if attributes(point)["job_id"] == str(job.job_id)]
+            for name in ("job_runs_total", "job_run_duration_seconds")
+        )
+        is_delta = temporality == "Delta"
+        assert {kind == DELTA for kind, _ in runs + durations} == {is_delta}
+        whole = sum if is_delta else max
+        assert whole(point.as_double for _, point in runs) == whole(p.bucket_counts[0] for _, p in durations) == 20
+        assert whole(point.sum for _, point in durations) == 40
+        if is_delta:
+            assert all(
+                a.time_unix_nano <= b.start_time_unix_nano <= b.time_unix_nano for (_, a), (_, b) in pairwise(runs)
+            )
+
+
+def test_a_receiver_that_hangs_delays_no_poll_and_the_last_push_has_everything(otlp, tmp_path, monkeypatch):
+    workspace, asked, released = Workspace(), [], threading.Event()
+    job = workspace.add_job("j")
+    otlp.status = lambda path: asked.append(path) or (released.wait(120) and 200)
+    monkeypatch.setenv("OTEL_METRIC_EXPORT_INTERVAL", "3600000")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "200000")
+    (tmp_path / "config.yml").write_text("{warm_up: 0, poll_interval: 0.2s}")
+    with (
+        Simulator(workspace) as sim,
+        serving("serve", "--config.file", tmp_path / "config.yml", env=credentials(sim)) as exporter,
+    ):
+        until(lambda: asked)
+        workspace.add_run(job, time.time(), 0.1)
+        until(lambda: exporter.scrape()("job_runs_total") == 1)
+        assert len(asked) == 1
+        released.set()
+    assert [point.as_double for _, point in points(otlp, "job_runs_total")] == [1]
