@@ -7,7 +7,7 @@ from hypothesis import settings
 import spark as real_spark
 from lakeflow_simulator.warehouse import WAREHOUSE_ID
 from programs import ON_SPARK, ROOT
-from receiver import receiving
+from receiver import receiving, running_rotel
 from rig import Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -66,6 +66,12 @@ def sql(request, tmp_path):
 @pytest.fixture
 def otlp(monkeypatch):
     with receiving(monkeypatch) as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def rotel():
+    with running_rotel() as receiver:
         yield receiver
 
 

@@ -1,11 +1,17 @@
-"""An OTLP receiver over HTTP that a test can have fail. It decodes with the protocol's own classes."""
+"""Two OTLP receivers: one over HTTP that a test can have fail, and Rotel, which is independent of Python's SDK."""
 
+import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+from pathlib import Path
 
+import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from programs import free_port, running, until
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -40,3 +46,20 @@ def receiving(monkeypatch):
 
 def attributes(item):
     return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in item.attributes}
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running_rotel():
+    package = find_spec("rotel") or pytest.skip("rotel has a wheel for Linux only")
+    ports = {"grpc": free_port(), "http": free_port()}
+    endpoints = [f"--otlp-{protocol}-endpoint=127.0.0.1:{port}" for protocol, port in ports.items()]
+    logging = ["--exporter=blackhole", "--debug-log=metrics", "--debug-log=traces", "--debug-log-verbosity=detailed"]
+    with running(Path(package.origin).parent / "rotel-agent", "start", *endpoints, *logging) as rotel:
+        until(lambda: all(map(_listens, ports.values())))
+        rotel.ports = ports
+        yield rotel

@@ -99,9 +99,9 @@ class Rig:
         workspace = {"name": "test", "host": self.sim.url, "token_file": self.token_file, **(workspace or {})}
         return Config(**{"workspaces": [workspace], "warm_up": 0, "max_requests_per_second": 10_000, **settings})
 
-    def start(self, since=None, poll=True, **settings):
+    def start(self, since=None, poll=True, tracing=None, **settings):
         self._settings = settings
-        self.exporter = Exporter(self.config(**settings), self.clock.of_exporter(), since)
+        self.exporter = Exporter(self.config(**settings), self.clock.of_exporter(), since, tracing=tracing)
         return self.poll(0) if poll else None
 
     def stop(self):

@@ -1,38 +1,18 @@
 """Against Rotel, an independent OTLP receiver, whose debug log tells what arrived."""
 
 import re
-import socket
 import time
-from importlib.util import find_spec
 from itertools import accumulate
-from pathlib import Path
 
 import pytest
 
 from lakeflow_simulator.server import Simulator
 from lakeflow_simulator.workspace import Workspace
-from programs import credentials, free_port, run, running, serving, until
+from programs import credentials, free_port, run, serving, until
 
 JOBS = 2100  # more than the 2,000 series that the SDK's instruments keep of one metric
 COMPLETE = "exporter_feed_last_success_timestamp_seconds"
 TYPES = {"Sum": "counter", "Gauge": "gauge", "Histogram": "histogram"}
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@pytest.fixture
-def receiver():
-    package = find_spec("rotel") or pytest.skip("rotel has a wheel for Linux only")
-    ports = {"grpc": free_port(), "http": free_port()}
-    endpoints = [f"--otlp-{protocol}-endpoint=127.0.0.1:{port}" for protocol, port in ports.items()]
-    logging = ["--exporter=blackhole", "--debug-log=metrics", "--debug-log-verbosity=detailed"]
-    with running(Path(package.origin).parent / "rotel-agent", "start", *endpoints, *logging) as rotel:
-        until(lambda: all(map(listens, ports.values())))
-        rotel.ports = ports
-        yield rotel
 
 
 def received(log):
@@ -63,13 +43,13 @@ def settled(values):
 
 @pytest.mark.tools
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
-def test_otlp_carries_the_same_series_as_the_scrape(receiver, tmp_path, protocol):
+def test_otlp_carries_the_same_series_as_the_scrape(rotel, tmp_path, protocol):
     workspace = Workspace()
     jobs = [workspace.add_job(f'job "{n}" 売上', tags={"team": "t"}) for n in range(JOBS)]
     pipeline = workspace.add_pipeline("p")
     (tmp_path / "config.yml").write_text("{warm_up: 0, poll_interval: 2s, max_requests_per_second: 5000}")
     otel = {
-        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{receiver.ports[protocol[:4]]}",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{rotel.ports[protocol[:4]]}",
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_RESOURCE_ATTRIBUTES": "deployment.environment.name=test",
         "OTEL_METRIC_EXPORT_INTERVAL": "10000",
@@ -87,18 +67,18 @@ def test_otlp_carries_the_same_series_as_the_scrape(receiver, tmp_path, protocol
         until(lambda: exporter.scrape().total("job_runs_total") == JOBS)
         m = exporter.scrape()
         scraped = {(s.name, frozenset(s.labels.items())): s.value for s in m.samples}
-        receiver.lines.clear()
-        until(lambda: time.sleep(1) or receiver.log.count("Name: process_max_fds") >= 2)  # one whole push, at least
-    receiver.stop()
+        rotel.lines.clear()
+        until(lambda: time.sleep(1) or rotel.log.count("Name: process_max_fds") >= 2)  # one whole push, at least
+    rotel.stop()
 
-    values, kinds = received(receiver.log)
+    values, kinds = received(rotel.log)
     assert len(scraped) > 10_000
     assert values.keys() == scraped.keys()
     assert settled(values) == settled(scraped)
     assert {name: kind for name, (kind, _) in kinds.items()} == dict(re.findall(r"# TYPE (\w+) (\w+)", m.text))
     assert kinds["lakeflow_flow_backlog_bytes"] == ("gauge", "By")
     assert kinds["lakeflow_job_run_duration_seconds"] == ("histogram", "s")
-    assert "deployment.environment.name: Str(test)" in receiver.log
+    assert "deployment.environment.name: Str(test)" in rotel.log
     assert "level=error" not in exporter.log
 
 

@@ -11,6 +11,7 @@ from lakeflow_exporter._metrics import Histogram, Metric
 from lakeflow_exporter._plugin import Collector, Feed
 
 GROUP = "lakeflow_exporter.collectors"
+TRACES = "_traces"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Selection:
 
     @property
     def wanted_feeds(self) -> set[str]:
-        return {wanted.feed for collector in self.collectors.values() for wanted, _ in collector._handlers}
+        """Traces are made of what the collectors have read, and switch on no feed."""
+        own = (collector for name, collector in self.collectors.items() if name != TRACES)
+        return {wanted.feed for collector in own for wanted, _ in collector._handlers}
 
     @property
     def own_feeds(self) -> list[type[Feed]]:

@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ from lakeflow_exporter._core.store import FADE, SeriesLimit, Store
 from lakeflow_exporter._databricks import credentials
 from lakeflow_exporter._errors import UsageError
 from lakeflow_exporter._metrics import Metric
+from lakeflow_exporter._plugin import Collector
 from lakeflow_exporter._shards import hand_over, shard_of
 from lakeflow_exporter._workspace import Workspace
 
@@ -33,7 +35,14 @@ class View(NamedTuple):
 class Exporter:
     """Counters cover what ends after `since`, by default now. Read `once`, nothing warms up or fades."""
 
-    def __init__(self, config: Config, clock: Clock | None = None, since: float | None = None, once: bool = False):
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock | None = None,
+        since: float | None = None,
+        once: bool = False,
+        tracing: Callable[[_health.Health], Collector] | None = None,
+    ):
         clock = clock or Clock()
         self.started = clock.now()
         self.config = config
@@ -41,13 +50,15 @@ class Exporter:
         self.limit = SeriesLimit(config.max_series)
         self._process = ProcessCollector(registry=CollectorRegistry())
         self._threads: list[threading.Thread] = []
-        selection = _collectors.select(config)
+        selection = selected = _collectors.select(config)
         for settings, name, host in named_workspaces(config):
             if shard_of(name, config.shard_count) != config.shard_index:
                 hand_over(name, config.state_dir)
                 continue
             own_clock = WorkspaceClock(clock)
             health = _health.Health(name, host, config.poll_interval, own_clock)
+            if tracing:
+                selection = replace(selected, collectors={**selected.collectors, _collectors.TRACES: tracing(health)})
             store = Store(name, self.limit, warm_up=0 if once else config.warm_up, fade=0 if once else FADE)
             policy = Policy(config, health, looks_back_to=since if once else None)
             self.workspaces.append(

@@ -122,6 +122,9 @@ class Workspace:
         self._report(name, feed, error)
         return error
 
+    def source_of(self, feed: str) -> FeedSource:
+        return FeedSource(feed, Priority.HISTORY, self.client, self.writer, self.health, self._clock)
+
     def threads(self) -> list[threading.Thread]:
         loops: dict[str, Callable[[], None]] = {name: partial(self._keep_polling, name) for name in self._on_their_own}
         loops["publish"] = self._keep_publishing

@@ -160,6 +160,7 @@ class TaskAttempt(Attempt):
     run_id: str
     task: Task
     repair: int
+    depends_on: tuple[str, ...]
     duration: float | None
     phases: Mapping[str, float]
     iterations: Mapping[str, float]
@@ -170,7 +171,7 @@ class Run:
     """A job run. `state` and `result` are the whole run's, as it stands after any repairs.
 
     `duration` is the original attempt's, less its time in the queue. `tasks` holds every attempt at every
-    task, oldest first.
+    task, oldest first. `started_by` is the run of another job's task.
     """
 
     run_id: str
@@ -183,6 +184,7 @@ class Run:
     duration: float | None
     queue_duration: float | None
     queue_reason: str | None
+    started_by: str | None
     tasks: tuple[TaskAttempt, ...]
 
     @property
@@ -402,6 +404,7 @@ class QueryTask(NamedTuple):
     task_key: str
     start: float
     whole: bool
+    job_run_id: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -426,8 +429,12 @@ class QueryFigures(Event):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueryFinished(QueryFigures):
+    """It has its `text` only with `traces.query_text`."""
+
     result: str
+    start: float | None
     duration: float | None
+    text: str | None
 
 
 # Streams within a job's tasks

@@ -146,6 +146,7 @@ class Run:
     rounds: list[Round]
     late: float = 0
     deleted: bool = False
+    started_by: Task | None = None
 
     @property
     def first_start(self) -> float:
@@ -217,7 +218,8 @@ class Run:
             "run_name": name,
             "run_page_url": f"{site}#job/{self.job_id}/run/{run_id}",
             "run_type": self.run_type,
-            "trigger": self.trigger,
+            "trigger": "RUN_JOB_TASK" if self.started_by else self.trigger,
+            "trigger_info": {"run_id": self.started_by.run_id} if self.started_by else None,
             "format": "MULTI_TASK",
         }
 

@@ -19,7 +19,9 @@ Progress = Callable[[str, str, Sequence[Record]], None]
 
 
 def run(config: Config, since: str) -> int:
-    exporter = Exporter(config.model_copy(update={"state_dir": None}), since=parse_since(since, time.time()), once=True)
+    exporter = Exporter(
+        config.model_copy(update={"state_dir": None}), since=parse_time("--since", since, time.time()), once=True
+    )
     with _progress() as progress:
         threads = [
             threading.Thread(target=workspace.poll_all, args=[partial(progress, workspace.health.name)], daemon=True)
@@ -34,17 +36,17 @@ def run(config: Config, since: str) -> int:
     return 0 if all(workspace.is_wholly_read for workspace in exporter.workspaces) else 1
 
 
-def parse_since(text: str, now: float) -> float:
+def parse_time(flag: str, text: str, now: float) -> float:
     try:
         since = now - parse_duration(text)
     except ValueError:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            raise UsageError(f"--since {text} is no time: write it like 24h, 7d or 2026-01-31T06:00:00Z") from None
+            raise UsageError(f"{flag} {text} is no time: write it like 24h, 7d or 2026-01-31T06:00:00Z") from None
         since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if since > now:
-        raise UsageError(f"--since {text} is in the future: give a time that has passed")
+        raise UsageError(f"{flag} {text} is in the future: give a time that has passed")
     return max(since, 2 * DAY)  # feeds look back a day from here, and the API takes no negative time
 
 

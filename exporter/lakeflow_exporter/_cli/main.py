@@ -149,6 +149,26 @@ def check(record: Path | None, **options: Any) -> None:
 
 
 @cli.command()
+@click.option("--since", metavar="TIME", default="30d", help="A duration back from now (default 30d), or an ISO time.")
+@click.option(
+    "--until", metavar="TIME", default="0s", help="The same; by default now. Give the exporter's first start."
+)
+@click.option(
+    "--step", metavar="TIME", default="5m", help="Time between samples (default 5m, the most that graphs bridge)."
+)
+@click.option(
+    "--label", "labels", metavar="NAME=VALUE", multiple=True, help="A label of the scrape, such as job or instance."
+)
+@_reading_flags
+def backfill(since: str, until: str, step: str, labels: tuple[str, ...], **options: Any) -> None:
+    """Print history as OpenMetrics, for promtool to make blocks of."""
+    config = _configure(options)
+    from lakeflow_exporter._cli import backfill
+
+    sys.exit(backfill.run(config, since, until, step, labels))
+
+
+@cli.command()
 @click.argument("directory", type=Path)
 def assets(directory: Path) -> None:
     """Write the dashboards and the alert rules into DIRECTORY."""

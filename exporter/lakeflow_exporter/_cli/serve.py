@@ -16,6 +16,7 @@ from lakeflow_exporter._exporter import Exporter, named_workspaces
 from lakeflow_exporter._health import VERSION
 from lakeflow_exporter._log import Log
 from lakeflow_exporter._outputs import web_config
+from lakeflow_exporter._outputs.otlp_settings import pushes_metrics, pushes_traces
 from lakeflow_exporter._outputs.web import WebServer
 
 STOP_WITHIN = 4.5
@@ -30,12 +31,19 @@ def run(
     if config.state_dir is None:
         config = config.model_copy(update={"state_dir": state_file.default_directory(_log)})
     with ExitStack() as running:
-        exporter = Exporter(config, since=since)
         last = running.enter_context(ExitStack())  # the last push is of the last state that was saved
+        tracer = None
+        if pushes_traces(config):
+            from lakeflow_exporter._outputs.traces import Tracer
+
+            tracer = Tracer()
+            tracer.start()
+            last.callback(tracer.close)
+        exporter = Exporter(config, since=since, tracing=tracer.collector if tracer else None)
         running.callback(exporter.close, timeout=1.5)
         server = WebServer(exporter, config.web_listen_address, config.web_config_file)
         running.callback(server.close)
-        if _otlp_is_on():
+        if pushes_metrics():
             from lakeflow_exporter._outputs.otlp import Pusher
 
             pusher = Pusher(exporter, push_interval)
@@ -58,6 +66,7 @@ def _can_start_with(configure: Callable[[], Config], old: Config) -> bool:
         new = configure()
         _collectors.select(new)
         named_workspaces(new)
+        pushes_traces(new)
         if new.web_config_file:
             web_config.load(new.web_config_file)
         if isinstance(new.state_dir, Path):
@@ -70,12 +79,3 @@ def _can_start_with(configure: Callable[[], Config], old: Config) -> bool:
         _log.error("the new config is refused, so the old one goes on", why=one_line(error, 1000))
         return False
     return True
-
-
-def _otlp_is_on() -> bool:
-    variable = os.environ.get
-    return (
-        bool(variable("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT") or variable("OTEL_EXPORTER_OTLP_ENDPOINT"))
-        and variable("OTEL_SDK_DISABLED", "").lower() != "true"
-        and variable("OTEL_METRICS_EXPORTER", "").lower() != "none"
-    )

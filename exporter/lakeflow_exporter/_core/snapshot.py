@@ -49,15 +49,15 @@ Snapshot = Mapping[Metric, Family]
 
 def make_block(metric: Metric, points: Sequence[Point]) -> Block:
     """The lines are the same in both text formats. A test holds them equal to prometheus_client's."""
-    lines = (line for point in points for line in _lines(metric, point))
-    return Block(tuple(points), deflate("".join(lines).encode()))
+    text = (line for point in points for line in lines(metric, point))
+    return Block(tuple(points), deflate("".join(text).encode()))
 
 
 def make_family(blocks: Sequence[Block]) -> Family:
     return Family(tuple(blocks), join(block.text for block in blocks))
 
 
-def _lines(metric: Metric, point: Point) -> Iterator[str]:
+def lines(metric: Metric, point: Point) -> Iterator[str]:
     pairs = sorted(point.owner_labels + point.labels)
     written = [f'{name}="{_escape(value)}"' for name, value in pairs]
     labels = ",".join(written)

@@ -36,6 +36,11 @@ class Owner(NamedTuple):
     subject: Subject
     name: str
 
+    def labels(self, workspace: str) -> Labels:
+        kind, id_ = self.subject
+        own = () if self.subject == WORKSPACE else ((f"{kind}_id", id_), (f"{kind}_name", self.name))
+        return (("workspace", workspace), *own)
+
 
 class Series(NamedTuple):
     """Until `zero_until` the series shows 0: a counter because it is newborn, a gauge before it goes."""
@@ -62,7 +67,7 @@ class SeriesLimit:
 
     def admits(self, metric: Metric) -> bool:
         with self._lock:
-            if self.held + _width(metric) <= self._limit * (0.8 if metric.detail else 1):
+            if self.held + width(metric) <= self._limit * (0.8 if metric.detail else 1):
                 return True
             self.refused += 1
         self._log.warn_once(
@@ -75,10 +80,10 @@ class SeriesLimit:
 
     def count(self, metric: Metric, change: int) -> None:
         with self._lock:
-            self.held += change * _width(metric)
+            self.held += change * width(metric)
 
 
-def _width(metric: Metric) -> int:
+def width(metric: Metric) -> int:
     """Series as Prometheus counts them: a histogram has its buckets, +Inf, a sum and a count."""
     return len(metric.buckets) + 3 if isinstance(metric, Histogram) else 1
 
@@ -116,7 +121,7 @@ class Store:
         self._update((owner, counter, labels), total + amount, now)
 
     def observe(self, owner: Owner, histogram: Histogram, labels: Labels, value: float, now: float) -> None:
-        before = self._value((owner, histogram, labels), _zero(histogram))
+        before = self._value((owner, histogram, labels), zero(histogram))
         assert isinstance(before, Distribution)
         counts = list(before.counts)
         counts[bisect_left(histogram.buckets, value)] += 1
@@ -245,11 +250,7 @@ class Store:
         page = next((n for n, held in enumerate(self._pages) if len(held) < OWNERS_PER_PAGE), len(self._pages))
         if page == len(self._pages):
             self._pages.append({})
-        labels: Labels = (("workspace", self._workspace),)
-        if owner.subject != WORKSPACE:
-            kind = owner.subject.kind
-            labels += ((f"{kind}_id", owner.subject.id), (f"{kind}_name", owner.name))
-        holding = self._holdings[owner] = self._pages[page][owner] = _Holding(labels, page)
+        holding = self._holdings[owner] = self._pages[page][owner] = _Holding(owner.labels(self._workspace), page)
         return holding
 
 
@@ -257,9 +258,9 @@ def _is_fading(metric: Metric, series: Series) -> bool:
     return isinstance(metric, Gauge) and series.zero_until is not None
 
 
-def _zero(metric: Metric) -> Value:
+def zero(metric: Metric) -> Value:
     return Distribution((0,) * (len(metric.buckets) + 1), 0.0) if isinstance(metric, Histogram) else 0.0
 
 
 def _shown(metric: Metric, series: Series) -> Value:
-    return series.value if series.zero_until is None else _zero(metric)
+    return series.value if series.zero_until is None else zero(metric)

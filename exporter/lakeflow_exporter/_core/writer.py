@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -76,6 +76,7 @@ class Writer:
         self._cursors: dict[str, dict[str, Any]] = {}
         self._fingerprints: dict[Subject, int] = {}
         self._tidied = -math.inf
+        self.on_commit: Callable[[Changes], None] = lambda changes: None
 
         self.starts = starts
         self.catalog = Catalog(state.notes("catalog"), state.notes("listed"), starts)
@@ -290,6 +291,7 @@ class Writer:
         changes.notes |= {("catalog", key): entry for key, entry in self.catalog.changes.items()}
         self.catalog.changes.clear()
         self._state.commit(changes)
+        self.on_commit(changes)
         if self._health.state_saved is not None:
             self._health.state_saved = self._state.is_saved
         for message, fields in (line for context in contexts.values() for line in context.log_lines):

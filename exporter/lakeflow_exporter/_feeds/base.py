@@ -34,6 +34,7 @@ class FeedSource:
         self.cursor = writer.cursor(feed)
         self.catalog = writer.catalog
         self.now = clock.now
+        self.sleep = clock.sleep
         self.link = client.link
         self.log = health.log
         self.priority = priority

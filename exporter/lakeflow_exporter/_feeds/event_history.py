@@ -16,7 +16,6 @@ from lakeflow_exporter._plugin import Batch
 from lakeflow_exporter.records import Record, Subject, Update, UpdateOutcomes
 
 PAGES, PAGE_SIZE = 4, 200
-EVENTS_TO_FIND_AN_END = 100
 MOST_UPDATES = 1000
 
 
@@ -65,7 +64,7 @@ class EventHistoryFeed(BundledFeed):
         updates = {update.update_id: update for update in (*listed, *ended)}
         for update in _whose_end_matters(listed):
             if updates[update.update_id].end is None:
-                updates |= {found.update_id: found for found in self._find_end(subject, update)}
+                updates |= {found.update_id: found for found in self._reader.find_end(subject, update)}
         records: list[Record] = [
             *events,
             UpdateOutcomes(subject=subject, updates=tuple(updates.values()), complete=True),
@@ -82,15 +81,6 @@ class EventHistoryFeed(BundledFeed):
                 if update.result == "succeeded":
                     break
         return updates
-
-    def _find_end(self, subject: Subject, update: Update) -> list[Update]:
-        if "'" in update.update_id:
-            return []
-        # METRICS events go on for hours after an update's end.
-        query = {"filter": f"update_id = '{update.update_id}' AND level in ('INFO','WARN','ERROR')"}
-        return self._reader.read_events(
-            subject, next(self._reader.event_pages(subject, EVENTS_TO_FIND_AN_END, query))
-        ).ended
 
 
 def _whose_end_matters(newest_first: Sequence[Update]) -> list[Update]:

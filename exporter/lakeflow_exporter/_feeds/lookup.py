@@ -46,6 +46,7 @@ class TaskRun(NamedTuple):
     run_id: str
     task_key: str
     start: float | None
+    job_run_id: str | None
 
 
 class KnownUpdate(NamedTuple):
@@ -105,7 +106,7 @@ class Lookup:
 
     def note_tasks(self, subject: Subject, run: Run) -> None:
         for task in run.tasks:
-            self._task_runs.put(task.run_id, TaskRun(subject, task.run_id, task.task.task_key, task.start))
+            self._task_runs.put(task.run_id, TaskRun(subject, task.run_id, task.task.task_key, task.start, run.run_id))
 
     def task_run(self, source: FeedSource, run_id: str) -> TaskRun | None:
         """The task that a task run belongs to. An iteration belongs to its for-each task."""
@@ -134,7 +135,7 @@ class Lookup:
             # A task run's name is its task key, so only the job run tells a submitted run's name.
             parent = numeric_id({"job_run_id": job_run or parent or run_id}, "job_run_id")
             subject = self.job_of(source, raw if parent == run_id else source.get(GET_RUN, {"run_id": parent}))
-        return TaskRun(subject, run_id, task_key, instant(raw, "start_time")) if subject else None
+        return TaskRun(subject, run_id, task_key, instant(raw, "start_time"), job_run or parent) if subject else None
 
     def _fetch(self, source: FeedSource, subject: Subject, name: str | None) -> Record:
         """Unless filters need more, a run waits neither on a failing `jobs/get`, nor on one for each job that

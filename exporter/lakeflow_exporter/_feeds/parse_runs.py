@@ -48,6 +48,7 @@ def parse_run(raw: Json) -> Run:
         duration=_duration({} if len(attempts) > 1 else raw, original.start, original.end, queue),
         queue_duration=queue,
         queue_reason=text(child(raw, "status", "queue_details"), "code"),
+        started_by=text(child(raw, "trigger_info"), "run_id"),
         tasks=tuple(task for _, task in sorted(tasks, key=lambda pair: pair[0])),
     )
 
@@ -63,6 +64,7 @@ def _task(raw: Json, repair_of: dict[str, int], repairs: Sequence[Attempt]) -> t
         run_id=run_id,
         task=parse_task(raw),
         repair=repair_of.get(run_id, sum((repair.start or math.inf) <= (start or 0) for repair in repairs)),
+        depends_on=tuple(filter(None, (text(other, "task_key") for other in children(raw, "depends_on")))),
         duration=_duration(raw, start, fields["end"], phases["queue"]),
         phases={phase: time for phase, time in phases.items() if time is not None},
         iterations={result: count for result, count in iterations.items() if count is not None},

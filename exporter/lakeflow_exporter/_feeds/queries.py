@@ -70,7 +70,7 @@ class QueriesFeed(BundledFeed):
             yield Batch(cursor=dict.fromkeys(lost))
 
     def _batch(self, page: Sequence[Json], now: float) -> Batch:
-        records, cursor, reader = [], {}, QueryReader(self.source, self.lookup)
+        records, cursor, reader = [], {}, QueryReader(self.source, self.lookup, self.config.traces.query_text)
         for raw in page:
             if not (query_id := self.source.read(raw, lambda query: required(query, "query_id"))):
                 continue

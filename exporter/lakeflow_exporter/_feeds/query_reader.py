@@ -14,9 +14,10 @@ class QueryReader:
     # A query may show up 15 minutes late; counted from its end, its start lies further back still.
     LOOKS_BACK = 30 * MINUTE
 
-    def __init__(self, source: FeedSource, lookup: Lookup) -> None:
+    def __init__(self, source: FeedSource, lookup: Lookup, with_text: bool = False) -> None:
         self._source = source
         self._lookup = lookup
+        self._with_text = with_text
 
     def parse(self, raw: Json) -> QueryFinished:
         metrics, start = child(raw, "metrics"), instant(raw, "query_start_time_ms")
@@ -30,6 +31,8 @@ class QueryReader:
             key=required(raw, "query_id"),
             time=instant(raw, "query_end_time_ms") or (start + (duration or 0) if start else self._source.now()),
             result=words.translate(words.QUERY_RESULTS, text(raw, "status"), "query status"),
+            start=start,
+            text=text(raw, "query_text") if self._with_text else None,
             task=task,
             pipeline_id=in_pipeline.id if in_pipeline else None,
             pipeline_name=entry.name if entry else None,
@@ -45,10 +48,8 @@ class QueryReader:
     def _job(self, info: Json) -> tuple[Subject | None, QueryTask | None]:
         task_run_id, job_id = text(info, "job_task_run_id"), text(info, "job_id")
         if task_run_id and (task := self._lookup.task_run(self._source, task_run_id)):
-            start = task.start or 0
-            return task.subject, QueryTask(
-                task.run_id, task.task_key, start, start >= self._source.since - self.LOOKS_BACK
-            )
+            is_whole = (task.start or 0) >= self._source.since - self.LOOKS_BACK
+            return task.subject, QueryTask(task.run_id, task.task_key, task.start or 0, is_whole, task.job_run_id)
         # A submitted run's job id is no job's, so it does not pass.
         return self._existing("job", job_id if job_id and is_numeric_id(job_id) else None), None
 

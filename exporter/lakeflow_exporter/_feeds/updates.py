@@ -79,6 +79,14 @@ class UpdateReader:
         ]
         return EventPage(events, ended, parsed[-1][0].time if parsed else None)
 
+    def find_end(self, subject: Subject, update: Update) -> list[Update]:
+        return [] if "'" in update.update_id else self.last_ends(subject, f"update_id = '{update.update_id}'", 100)
+
+    def last_ends(self, subject: Subject, condition: str, events: int) -> list[Update]:
+        """Among the newest events that meet the condition. METRICS events go on for hours after an update's end."""
+        query = {"filter": f"{condition} AND level in ('INFO','WARN','ERROR')"}
+        return self.read_events(subject, next(self.event_pages(subject, events, query))).ended
+
     def _facts(self, subject: Subject, update_id: str, first_event: Json | None) -> KnownUpdate:
         known = self._known.get(update_id)
         if known is None:

@@ -34,13 +34,13 @@ def negotiate(accept: str) -> str:
 def render(view: View, content_type: str = TEXT) -> Deflated:
     pieces = []
     for metric in sorted({metric for snapshot in view.snapshots for metric in snapshot}, key=lambda m: m.name):
-        pieces.append(_header(metric, content_type))
+        pieces.append(header(metric, content_type))
         pieces += [snapshot[metric].text for snapshot in view.snapshots if metric in snapshot]
     return join([*pieces, deflate(_encode(view.own, content_type))])
 
 
 @lru_cache(maxsize=1024)
-def _header(metric: Metric, content_type: str) -> Deflated:
+def header(metric: Metric, content_type: str) -> Deflated:
     return deflate(_encode([empty_family(metric)], content_type).removesuffix(_END))
 
 

@@ -38,6 +38,7 @@ FROM {{table}} WHERE {_BETWEEN.format("`timestamp`")}"""
 _QUERIES = f"""
 SELECT concat(unix_millis(end_time), '/', statement_id) AS place, unix_millis(end_time) AS time,
   statement_id AS query_id, execution_status AS status, total_duration_ms AS duration,
+  unix_millis(start_time) AS query_start_time_ms,
   read_rows AS rows_read_count, written_rows AS write_remote_rows, read_bytes, written_bytes AS write_remote_bytes,
   spilled_local_bytes AS spill_to_disk_bytes, to_json(compute) AS compute, to_json(query_source) AS query_source
 FROM system.query.history WHERE workspace_id = :workspace AND {_BETWEEN.format("end_time")}"""

@@ -1,0 +1,162 @@
+"""`backfill`, from the command line into a real Prometheus."""
+
+import json
+import random
+import re
+import subprocess
+import time
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from demo_data import interpolate
+from lakeflow_simulator.server import Simulator
+from lakeflow_simulator.workspace import Workspace
+from paging import prometheus
+from programs import ROOT, credentials, run, tool
+from rig import DAY, HOUR, Metrics
+
+UNTIL = time.time() // HOUR * HOUR - 4 * HOUR
+SINCE = UNTIL - 10 * DAY
+LABELS = ["--label", "job=lakeflow", "--label", 'instance=a "b":1']
+
+
+def iso(time):
+    return datetime.fromtimestamp(time, UTC).isoformat()
+
+
+@pytest.fixture
+def sim():
+    with Simulator(Workspace()) as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def backfill(sim, tmp_path):
+    def backfill(*flags, command="backfill", **config):
+        (file := tmp_path / "config.yml").write_text(json.dumps({"max_requests_per_second": 5000, **config}))
+        times = ["--since", iso(SINCE), *(["--until", iso(UNTIL)] if command == "backfill" else [])]
+        return run(command, *times, "--config.file", file, *flags, env=credentials(sim))
+
+    return backfill
+
+
+def ten_days(workspace):
+    """Five jobs, which get slower, and a pipeline."""
+    chance, truth = random.Random(1), Counter()
+    for number in range(5):
+        job = workspace.add_job(f"job {number}", created=SINCE - 9 * DAY, tags={"team": "t"})
+        for hour in range(-48, 243, 3 + number):
+            result, start = "FAILED" if chance.random() < 0.2 else "SUCCESS", SINCE + hour * HOUR - 500
+            workspace.add_run(job, start, seconds := 900 + 5 * hour, result)
+            truth[f"job {number}", result] += SINCE <= start + seconds <= UNTIL
+    pipeline = workspace.add_pipeline("p")
+    for hour in range(-12, 243, 6):
+        update = pipeline.add_update(SINCE + hour * HOUR - 30, 60, validate_only=hour == 6)
+        for _ in range(300 if hour == 12 else 1):
+            update.flow(update.start + 5, "f", num_output_rows=1)
+        truth["p", "COMPLETED"] += 0 <= hour < 240 and hour != 6
+    return truth
+
+
+def series_of(text):
+    """prometheus_client's OpenMetrics parser drops lines of a histogram's later samples, so its other is used."""
+    assert text.endswith("\n# EOF\n")
+    found = {}
+    for sample in Metrics(text).samples:
+        key = (sample.name.removeprefix("lakeflow_"), frozenset(sample.labels.items()))
+        found.setdefault(key, []).append((round(sample.timestamp * 1000), sample.value))
+    return found
+
+
+def test_it_has_the_names_and_labels_of_serve_and_ends_at_the_same_values(sim, backfill):
+    ws, job = sim.workspace, sim.workspace.add_job("j", created=SINCE - DAY)
+    ws.add_run(job, SINCE - 5 * DAY, 6 * DAY, queue=30)
+    ws.add_run(job, SINCE - HOUR, 60)
+    ws.repair(ws.add_run(job, SINCE + 2 * DAY, 60, "FAILED"), SINCE + 3 * DAY, 60)
+    ws.add_run("airflow 2026-01-01", SINCE - 10, 10)
+    ws.add_run(ws.add_job("left out"), SINCE + DAY, 60)
+    ws.add_pipeline("p").add_update(SINCE - 10, 60, "FAILED")
+    config = {"exclude": [{"name": "left out"}], "metrics": {"exclude": ["lakeflow_job_repairs_total"]}}
+    result = backfill("--step=1h", **config)
+    series = series_of(result.stdout)
+
+    live = Metrics(backfill(command="collect", **config).stdout).samples
+    live = {(s.name.removeprefix("lakeflow_"), frozenset(s.labels.items())): s.value for s in live}
+    last = {key: samples[-1][1] for key, samples in series.items() if samples[-1][0] == UNTIL}
+    assert last == {key: value for key, value in live.items() if key[0] in {name for name, _ in series}}
+    assert {name for name, _ in last} >= {
+        "job_info",
+        "job_run_queue_seconds_total",
+        "pipeline_update_duration_seconds_sum",
+    }
+    assert {samples[0][1] for (name, _), samples in series.items() if name.endswith(("_total", "_bucket"))} == {0}
+
+    def days(name, **labels):
+        (samples,) = (own for key, own in series.items() if key[0] == name and key[1] >= labels.items())
+        return [dict(samples).get(SINCE + (day + 0.5) * DAY) for day in range(4)]
+
+    assert days("job_runs_total", job_name="j", result="succeeded") == [None, 1, 1, 1]
+    assert days("job_last_run_result", job_name="j", result="failed") == [None, None, 1, None]
+    assert days("job_last_run_duration_seconds", job_name="j") == [60, 6 * DAY, 60, 60]
+    assert re.findall(r'msg="?(\w+)', result.stderr) == ["expecting", "reading", "reading", "reading", "writing"]
+    assert f"samples={sum(map(len, series.values()))} " in result.stderr
+
+
+def test_a_history_that_is_not_whole_has_no_eof(sim, backfill):
+    ten_days(sim.workspace)
+    next(iter(sim.workspace.pipelines.values())).events_forbidden = True
+    result = backfill()
+    assert (result.returncode, result.stdout, "grant CAN_VIEW" in result.stderr) == (1, "", True)
+
+
+@pytest.mark.parametrize("flag", ["--label=job", "--label=result=x", "--label=1a=b", "--step=0", "--until=99d"])
+def test_a_wrong_flag_is_one_line(backfill, flag):
+    result = backfill(flag)
+    assert (result.returncode, result.stderr.count("\n"), flag.partition("=")[0] in result.stderr) == (2, 1, True)
+
+
+@pytest.mark.tools
+def test_promtool_loads_it_counters_rise_by_the_truth_and_the_trend_panels_have_data(sim, backfill, tmp_path):
+    truth, result = ten_days(sim.workspace), backfill(*LABELS)
+    expected, written = map(int, re.findall(r"samples=(\d+)", result.stderr))
+    assert 0.8 < expected / written < 1.25
+    assert len([request for request in sim.requests if request.path.endswith("/events")]) < 10
+    (tmp_path / "history.om").write_text(result.stdout)
+    blocks = [
+        "create-blocks-from",
+        "openmetrics",
+        "--max-block-duration=168h",
+        tmp_path / "history.om",
+        tmp_path / "data",
+    ]
+    subprocess.run([tool("promtool"), "tsdb", *blocks], check=True, capture_output=True)
+
+    words = {"succeeded": "SUCCESS", "failed": "FAILED"}
+    with prometheus(tmp_path, {}) as query:
+        rise = "max_over_time({0}[11d]) - min_over_time({0}[11d])"
+        runs = query(rise.format('lakeflow_job_runs_total{job="lakeflow"}'), time=UNTIL)
+        counted = {(s["metric"]["job_name"], words[s["metric"]["result"]]): float(s["value"][1]) for s in runs}
+        (updates,) = query(rise.format("lakeflow_pipeline_updates_total"), time=UNTIL)
+        assert counted | {("p", "COMPLETED"): float(updates["value"][1])} == dict(truth)
+        assert updates["metric"]["instance"] == 'a "b":1'
+
+        trends = re.compile(r"_(runs|updates|errors)_total|duration_seconds_(sum|bucket)|last_(run|update)_duration")
+        other = re.compile(r"lakeflow_(task|flow|quer|job_run_queue|pipeline_errors|job_duration|pipeline_duration)")
+        boards = (
+            json.loads((ROOT / f"dashboards/{name}.json").read_text()) for name in ("overview", "job", "pipeline")
+        )
+        targets = [
+            (panel["title"], target["expr"])
+            for board in boards
+            for panel in board["panels"]
+            for target in panel["targets"]
+        ]
+        targets = [(title, expr) for title, expr in targets if trends.search(expr) and not other.search(expr)]
+        week = {"__range": "7d", "__rate_interval": "20m", "__interval": "1h"}
+        last_week = {"start": UNTIL - 7 * DAY, "end": UNTIL, "step": HOUR}
+        assert [
+            title for title, expr in targets if not query(interpolate(expr, **week), "query_range", **last_week)
+        ] == []
+        assert len(targets) >= 7
