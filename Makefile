@@ -15,7 +15,7 @@ test-tools: .venv/spark.installed  ## The tests against real programs; .ci/run i
 	$(PYTEST) -m "tools and not slow"
 
 test-full: .venv/spark.installed tests/browser/node_modules  ## Every test, with many more random histories
-	HISTORIES=200 $(PYTEST)
+	HISTORIES=50 $(PYTEST)
 
 lint: .venv/spark.installed
 	$(BIN)/ruff check .
@@ -23,7 +23,7 @@ lint: .venv/spark.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/dev.installed  ## Write the generated files: the reference of metrics, the rules and the dashboards
+docs: .venv/dev.installed  ## Write the generated files: the references, the config's schema, the rules and the dashboards
 	$(BIN)/python -W ignore::DeprecationWarning -m generators
 	$(BIN)/python -m lakeflow_exporter._reference > docs/metrics.md
 

@@ -86,7 +86,7 @@ def test_a_refresh_renders_only_what_changed():
     store.set(owners[0], GAUGE, (), 2, T0)
     after = store.snapshot()
     assert after[COUNTER] is before[COUNTER]
-    assert [a is b for a, b in zip(after[GAUGE].blocks, before[GAUGE].blocks, strict=True)] == [False] + [True] * 7
+    assert [a is b for a, b in zip(after[GAUGE].blocks, before[GAUGE].blocks, strict=True)] == [False] + [True] * 31
     assert next(before[GAUGE].points()).value == 1
 
 

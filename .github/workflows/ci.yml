@@ -23,6 +23,8 @@ jobs:
           cache: pip
           cache-dependency-path: requirements/*.lock
       - run: .ci/run
+        env:
+          WITHOUT_RECORDINGS: "1"
 
   image:
     runs-on: ubuntu-24.04

@@ -71,7 +71,7 @@ class Spool:
         for labels, own in groupby(rows, key=lambda row: row[0]):
             pairs = tuple(map(tuple, json.loads(labels)))
             for value, steps in self._values(metric, ((step, json.loads(text)) for _, step, text in own)):
-                yield [line[:-1] for line in lines(metric, Point(self._labels, pairs, value, 0))], steps
+                yield lines(metric, Point(self._labels, pairs, value, 0)).split("\n")[:-1], steps
 
     def _values(self, metric: Metric, changes: Iterable[tuple[int, Any]]) -> Iterator[tuple[Value, range]]:
         before = None

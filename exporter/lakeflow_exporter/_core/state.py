@@ -5,10 +5,12 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from sys import intern
 from typing import Any
 
-from lakeflow_exporter._core.snapshot import Distribution
+from lakeflow_exporter._core.snapshot import Distribution, Value
 from lakeflow_exporter._core.state_file import FORMAT_VERSION, connect, open_locked
 from lakeflow_exporter._core.store import Owner, Series, SeriesKey
 from lakeflow_exporter._log import Log
@@ -99,16 +101,21 @@ class State:
     def series(self, metrics: Iterable[Metric]) -> Iterator[tuple[SeriesKey, Series]]:
         """The saved series of these metrics. A histogram whose buckets have changed starts again."""
         by_name = {metric.name: metric for metric in metrics}
-        for subject, name, metric_name, labels, text, *times in self._db.execute("SELECT * FROM series"):
+        # Equal owners, labels and times become one object, as they were before they were saved.
+        owner_of = lru_cache(1)(lambda subject, name: Owner(subject_of(subject), name))
+        labels_of = lru_cache(4096)(lambda text: tuple((intern(k), intern(v)) for k, v in json.loads(text).items()))
+        shared = lru_cache(4096)(float)
+        for subject, name, metric_name, labels, text, born, touched, zero_until in self._db.execute("SELECT * FROM series"):
             if not (metric := by_name.get(metric_name)):
                 continue
-            value = json.loads(text)
+            value: Value
             if isinstance(metric, Histogram):
-                if tuple(value["buckets"]) != metric.buckets:
+                if tuple((saved := json.loads(text))["buckets"]) != metric.buckets:
                     continue
-                value = Distribution(tuple(value["counts"]), value["sum"])
-            key = (Owner(subject_of(subject), name), metric, tuple(json.loads(labels).items()))
-            yield key, Series(value, *times)
+                value = Distribution(tuple(saved["counts"]), saved["sum"])
+            else:
+                value = shared(text)
+            yield (owner_of(subject, name), metric, labels_of(labels)), Series(value, shared(born), shared(touched), zero_until)
 
     def drop_gauges_but(self, metrics: Iterable[Metric]) -> None:
         """One that is switched on again would show an old value. A counter can go on from its own."""

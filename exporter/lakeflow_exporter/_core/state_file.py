@@ -17,7 +17,8 @@ FORMAT_VERSION = 1
 _SQLITE = b"SQLite format 3\0"
 _IS_WHOLE = """
 SELECT NOT EXISTS (SELECT 1 FROM notes WHERE NOT json_valid(value))
-  AND NOT EXISTS (SELECT 1 FROM series WHERE NOT json_valid(labels))
+  AND NOT EXISTS (SELECT 1 FROM series WHERE NOT json_valid(labels)
+    OR NOT (json_valid(value) OR value IN ('NaN', 'Infinity', '-Infinity')))
   AND NOT EXISTS (SELECT 1 FROM memory WHERE json_type(value) <> 'object')
   AND (SELECT count(*) FROM seen) >= 0
 """

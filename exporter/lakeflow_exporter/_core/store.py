@@ -27,7 +27,7 @@ from lakeflow_exporter.records import WORKSPACE, Subject
 
 FADE = 5 * MINUTE
 IDLE_EXPIRY = 35 * DAY
-OWNERS_PER_PAGE = 256
+OWNERS_PER_PAGE = 64
 
 
 class Owner(NamedTuple):
@@ -171,12 +171,16 @@ class Store:
                     self.put(key, series._replace(zero_until=None))
 
     def put(self, key: SeriesKey, series: Series) -> None:
+        self.changes[key] = series
+        self.restore(key, series)
+
+    def restore(self, key: SeriesKey, series: Series) -> None:
         """Hold a series just as it is given, whatever the limit."""
         owner, metric, labels = key
         holding = self._holdings.get(owner) or self._new_holding(owner)
         by_labels = holding.series.setdefault(metric, {})
         before = by_labels.get(labels)
-        by_labels[labels] = self.changes[key] = series
+        by_labels[labels] = series
         if before is None:
             self._limit.count(metric, +1)
         if series.zero_until is not None and (before is None or before.zero_until != series.zero_until):
@@ -193,9 +197,10 @@ class Store:
             blocks = self._blocks.setdefault(metric, {})
             for page in pages:
                 points = [
-                    Point(holding.labels, labels, _shown(metric, series), series.born)
+                    Point(holding.labels, labels, value if zero_until is None else zero(metric), born)
                     for holding in self._pages[page].values()
-                    for labels, series in holding.series.get(metric, {}).items()
+                    if metric in holding.series
+                    for labels, (value, born, _, zero_until) in holding.series[metric].items()
                 ]
                 if points:
                     blocks[page] = make_block(metric, points)

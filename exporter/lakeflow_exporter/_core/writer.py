@@ -83,8 +83,7 @@ class Writer:
         self.complete_until: dict[str, float] = state.notes("complete")
         state.drop_gauges_but(filter(None, selection.metrics.values()))
         for key, series in state.series(filter(None, selection.metrics.values())):
-            store.put(key, series)
-        store.changes.clear()
+            store.restore(key, series)
         self._changes.notes["writer", "starts"] = starts.as_json()
         self._meet_what_is_new()
         self._commit()

@@ -1,0 +1,69 @@
+"""What is measured from inside the exporter. Each function runs in a process of its own."""
+
+import json
+import logging
+import tempfile
+import time
+from pathlib import Path
+
+import baselines
+from lakeflow_exporter import _config
+from lakeflow_exporter._exporter import Exporter
+from lakeflow_simulator.server import Reply, Simulator
+from lakeflow_simulator.workspace import Workspace
+
+EVENTS = 30_000
+
+
+def prepare(file, since, answer):
+    """Leaves the state that a day's running would have, without the request budget."""
+    logging.disable(logging.WARNING)
+    exporter = Exporter(_config.load(file, {"max_requests_per_second": 10_000, "warm_up": 0}), since=since)
+    for workspace in exporter.workspaces:
+        workspace.poll_all()
+    exporter.close()
+    answer.send(all(workspace.is_wholly_read for workspace in exporter.workspaces))
+
+
+def otlp_export(file, answer):
+    from lakeflow_exporter._outputs.otlp import Pusher
+
+    pusher = Pusher(Exporter(_config.load(file, {})), 60)
+    began = time.process_time()
+    assert pusher.push()
+    answer.send(time.process_time() - began)
+
+
+def catching_up(answer):
+    """CPU seconds for a pipeline's events, from the first request to the state file; and those of json.loads."""
+    skipped, pages = [0], []
+    workspace = Workspace(lambda: time.time() + skipped[0])
+    start = time.time() + 5
+    update = workspace.add_pipeline("p", continuous=True).add_update(start)
+    for number in range(EVENTS):
+        backlog = {"backlog_bytes": number * 1000, "backlog_files": number % 7}
+        sources, checks = {"CloudFilesSource[/Volumes/main/landing/p]": backlog}, {"has_id": (99, 1), "has_email": (98, 2)}
+        flow = f"main.p.flow_{number % 5}"
+        update.flow(start + 1 + number / 10, flow, num_output_rows=100, sources=sources, expectations=checks, **backlog)
+    with Simulator(workspace) as sim, tempfile.TemporaryDirectory() as folder:
+        (token := Path(folder, "token")).write_text(sim.auth.token)
+        settings = {"workspaces": [{"host": sim.url, "token_file": token}], "max_requests_per_second": 10_000}
+        exporter = Exporter(_config.Config(**settings, state_dir=folder, warm_up=0))
+        (own,) = exporter.workspaces
+        own.poll_all()
+        skipped[0] = EVENTS / 10 + 10
+        for feed in ("jobs", "pipelines", "pipeline_settings"):
+            own.poll(feed)
+
+        def keep(request):
+            reply = sim.true_reply(request)
+            pages.append(json.dumps(reply.body).encode())
+            return Reply(reply.status, pages[-1])
+
+        sim.intercept = keep
+        began = time.thread_time()  # the simulator has threads of its own
+        assert own.poll("events") is None
+        seconds = time.thread_time() - began
+        (rows,) = (family for metric, family in own.writer.snapshot.items() if metric.name == "lakeflow_flow_output_rows_total")
+        assert sum(point.value for point in rows.points()) == 100 * EVENTS
+    answer.send((seconds, baselines.json_alone(pages)))

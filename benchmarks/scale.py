@@ -1,0 +1,235 @@
+"""The exporter on a large workspace, against its baselines. It prints a table, and draws a plot.
+
+    python benchmarks/scale.py --plot docs/performance.png    # 20 minutes, and 6 GB of memory
+
+A wrong counter fails it. docs/performance.md has the method.
+"""
+
+import argparse
+import json
+import math
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import baselines
+import in_process
+import processes
+from processes import apart, cpu_seconds, keep_scraping, peak_megabytes, scrape, serving, text_of
+
+POLL_INTERVAL = 15
+SETTLE = 45
+# Each size's share of the large workspace, and how many such workspaces one process reads.
+SIZES = {"large": (1, 1), "tenth": (0.1, 1), "ten tenths": (0.1, 10), "idle": (0, 1)}
+LAST_END = re.compile(r'^lakeflow_job_last_run_end_timestamp_seconds\{job_id="(\d+)".*\} (\S+)$', re.MULTILINE)
+
+
+class Row(NamedTuple):
+    """The figure meets its target if `ours` is at most `share` of `baseline`."""
+
+    name: str
+    unit: str
+    ours: float
+    baseline: float
+    against: str
+    share: float
+
+
+class Site:
+    """A simulator, and the config and state of the exporter that reads it."""
+
+    def __init__(self, running, folder, scale, count, length):
+        folder.mkdir()
+        self.simulator = running.enter_context(apart(processes.simulator, scale, count, length))
+        self.addresses, self.config = self.simulator.receive(), folder / "config.yml"
+        self.since = time.time() - 27 * 3600
+        workspaces = []
+        for number, (url, token) in enumerate(self.addresses):
+            (folder / f"token{number}").write_text(token)
+            workspaces.append({"name": f"workspace-{number}", "host": url, "token_file": f"{folder}/token{number}"})
+        self.config.write_text(json.dumps({"workspaces": workspaces, "state_dir": str(folder)}))
+
+    def prepare(self):
+        assert result_of(in_process.prepare, self.config, self.since)
+
+    def check(self, exporter):
+        """What had ended when the feeds were last complete must be counted, and nothing that has yet to end."""
+        text, now = text_of(scrape(exporter.url)[1]), time.time()
+        complete = re.findall(r'last_success_timestamp_seconds\{feed="(?:runs|events|queries)".*\} (\S+)', text)
+        least, most = (self.simulator.ask("truth", self.since, until) for until in (min(map(float, complete)), now))
+        assert now - min(map(float, complete)) < 3 * POLL_INTERVAL
+        for metric in most:
+            counted = sum(map(float, re.findall(rf"^lakeflow_{metric}\{{.*\}} (\S+)$", text, re.MULTILINE)))
+            assert least[metric] <= counted <= most[metric], (metric, least[metric], counted, most[metric])
+        return text
+
+
+def result_of(function, *arguments):
+    with apart(function, *arguments) as process:
+        return process.receive()
+
+
+def p99(values):
+    return sorted(values)[math.ceil(0.99 * len(values)) - 1]
+
+
+def steady_state(site, exporter, seconds):
+    time.sleep(SETTLE)
+    site.simulator.ask("requests")
+    before = cpu_seconds(exporter)
+    keep_scraping(exporter.url, seconds, every=15)
+    cpu, paths = cpu_seconds(exporter) - before, site.simulator.ask("requests")
+    figures = {"cpu": cpu, "requests": len(paths), "job requests": sum("/jobs/" in path for path in paths)}
+    series = sum(not line.startswith("#") for line in site.check(exporter).splitlines())
+    return {name: 60 * figure / seconds for name, figure in figures.items()} | {"memory": peak_megabytes(exporter), "series": series}
+
+
+def under_load(site, exporter, seconds):
+    """Four scrapers at once, twice a second, while a hundred further runs end."""
+    chance, now = random.Random(1), time.time()
+    waiting = site.simulator.ask("probes", [now + 25 + chance.uniform(0, seconds - 50) for _ in range(100)])
+    whole, delays = text_of(scrape(exporter.url)[1]), []
+    needed = whole.index("# HELP lakeflow_job_last_run_result") + 10**6
+
+    def look(body):
+        seen_at, text = time.time(), text_of(body, needed)
+        family = text[text.index("# HELP lakeflow_job_last_run_end") :]
+        for job_id, end in LAST_END.findall(family):
+            if abs(waiting.get(int(job_id), 0) - float(end)) < 0.01:
+                delays.append(seen_at - waiting.pop(int(job_id)))
+
+    times = keep_scraping(exporter.url, seconds, every=0.5, scrapers=4, look=look)
+    assert not waiting, "some runs never showed"
+    site.check(exporter)
+    return p99(times), p99(delays)
+
+
+def baseline_a(scraped):
+    with apart(baselines.plain_prometheus_client, scraped) as process:
+        url = process.receive()
+        before = cpu_seconds(process)
+        alone = keep_scraping(url, 60, every=15)
+        cpu, memory = (cpu_seconds(process) - before) * 4 / len(alone), peak_megabytes(process)
+        return {"cpu": cpu, "memory": memory, "alone": statistics.median(alone), "scrape": p99(keep_scraping(url, 1, 1, 4))}
+
+
+def start_up(*command):
+    def once():
+        began = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    return statistics.median(once() for _ in range(5))
+
+
+def measure(scale, seconds, folder):
+    with ExitStack() as running, ThreadPoolExecutor(len(SIZES)) as side_by_side:
+        sites = {
+            name: Site(running, folder / name, share * scale, count, length=3 * seconds + 1800)
+            for name, (share, count) in SIZES.items()
+        }
+        large, scraped = sites["large"], folder / "scrape.txt"
+        otlp = {"OTEL_EXPORTER_OTLP_ENDPOINT": running.enter_context(apart(processes.receiver)).receive()}
+        say("Reading a day of each workspace")
+        list(side_by_side.map(Site.prepare, sites.values()))
+
+        say("The steady state of each size; meanwhile baseline A")
+        with serving(large.config) as exporter:
+            with ExitStack() as others:
+                exporters = [exporter, *(others.enter_context(serving(s.config)) for s in sites.values() if s is not large)]
+                scraped.write_text(text_of(scrape(exporter.url)[1]))
+                steady = side_by_side.map(steady_state, sites.values(), exporters, [seconds] * len(sites))
+                a = baseline_a(scraped)
+                sizes = dict(zip(sites, steady, strict=True))
+            say("Four scrapers")
+            scrape_time, delay = under_load(large, exporter, seconds)
+        say("The same, while pushing over OTLP")
+        with serving(large.config, otlp | {"OTEL_METRIC_EXPORT_INTERVAL": "15000"}) as exporter:
+            time.sleep(POLL_INTERVAL)
+            pushing_scrape_time, pushing_delay = under_load(large, exporter, min(seconds, 90))
+        say("One OTLP export, baseline B, catching up, and --help")
+        os.environ.update(otlp)
+        jobs = [(in_process.otlp_export, large.config), (baselines.otel_instruments, scraped)]
+        export, instruments = side_by_side.map(lambda job: result_of(*job), jobs)
+        b = baselines.day_long_poller(*large.addresses[0])
+    catching_up, json_alone = result_of(in_process.catching_up)
+    help_time, sdk_time = start_up(processes.EXPORTER, "--help"), start_up(sys.executable, "-c", "import databricks.sdk")
+
+    ours, soon = sizes["large"], POLL_INTERVAL + 2
+    above_idle = {name: {key: sizes[name][key] - sizes["idle"][key] for key in ("cpu", "memory")} for name in sizes}
+    rows = [
+        Row("CPU a minute", "s", ours["cpu"], a["cpu"], "A", 1 / 20),
+        Row("Scrape, p99 with 4 scrapers", "s", scrape_time, a["scrape"], "A", 1 / 200),
+        Row("Peak memory", "MB", ours["memory"], a["memory"], "A", 2 / 3),
+        Row("Job and run requests a minute", "", ours["job requests"], b, "B", 1 / 5),
+        Row("Run's end to /metrics, p99", "s", delay, soon, "poll interval + 2 s", 1),
+        Row("One OTLP export, CPU", "s", export, instruments, "the SDK's instruments", 1),
+        Row("Scrape while pushing, p99", "s", pushing_scrape_time, a["scrape"], "A", 1 / 200),
+        Row("Run's end while pushing, p99", "s", pushing_delay, soon, "poll interval + 2 s", 1),
+        *(
+            Row(f"{title} above idle, {name}", unit, above_idle[name][key], above_idle["tenth"][key], "a tenth", 11)
+            for name in ("large", "ten tenths")
+            for title, key, unit in (("CPU", "cpu", "s"), ("Memory", "memory", "MB"))
+        ),
+        Row(f"Catching up on {in_process.EVENTS:,} events, CPU", "s", catching_up, json_alone, "json.loads alone", 15),
+        Row("--help", "s", help_time, sdk_time, "importing the SDK", 1 / 4),
+    ]
+    return rows, sizes
+
+
+def say(what):
+    print(time.strftime("%H:%M:%S"), what, file=sys.stderr, flush=True)
+
+
+def ratio(share, digits=3):
+    return f"1/{1 / share:.{digits}g}" if share < 0.5 else f"{share:.{digits}g}"
+
+
+def figure(value, unit):
+    return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") + f" {unit}".rstrip()
+
+
+def tables(rows, sizes):
+    yield "| Figure | Exporter | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+    for name, unit, ours, baseline, against, share in rows:
+        cells = (name, figure(ours, unit), f"{against}: {figure(baseline, unit)}", ratio(ours / baseline), ratio(share))
+        yield f"| {' | '.join(cells)} | {'yes' if ours <= share * baseline else '**no**'} |"
+    yield "\n| Size | Series | Peak memory | CPU a minute | Requests a minute, each workspace |\n|---|---|---|---|---|"
+    for name, own in sizes.items():
+        yield f"| {name} | {own['series']:,} | {own['memory']:.0f} MB | {own['cpu']:.2f} s | {own['requests']:.0f} |"
+
+
+def plot(rows, file):
+    from matplotlib.figure import Figure
+
+    picture = Figure(figsize=(9, 0.36 * len(rows) + 1), layout="constrained")
+    axes, used = picture.subplots(), [100 * row.ours / (row.share * row.baseline) for row in rows]
+    bars = axes.barh([row.name for row in rows], used, color=["#3b7dd8" if share <= 100 else "#d8483b" for share in used])
+    backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    axes.bar_label(bars, [figure(row.ours, row.unit) for row in rows], padding=4, bbox=backing)
+    axes.axvline(100, color="black", linewidth=1, zorder=0)
+    axes.set(xlabel="Per cent of what the target allows (less is better)", xlim=(0, 1.15 * max(100, *used)))
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    picture.savefig(file, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--scale", type=float, default=1, help="of the large workspace; at least 0.02")
+    parser.add_argument("--seconds", type=int, default=300, help="of each measurement; at least 60")
+    parser.add_argument("--plot", type=Path, default="performance.png")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        results, by_size = measure(options.scale, options.seconds, Path(directory))
+    print(*tables(results, by_size), sep="\n")
+    plot(results, options.plot)
