@@ -49,7 +49,9 @@ def day_long_poller(url, token):
     query, count = {"limit": 25, "start_time_from": round((time.time() - 86400) * 1000)}, 0
     with requests.Session() as session:
         while query.get("page_token", "") is not None:
-            reply = session.get(f"{url}/api/2.2/jobs/runs/list", params=query, headers={"Authorization": f"Bearer {token}"})
+            reply = session.get(
+                f"{url}/api/2.2/jobs/runs/list", params=query, headers={"Authorization": f"Bearer {token}"}
+            )
             query["page_token"], count = reply.json().get("next_page_token"), count + 1
     return count
 

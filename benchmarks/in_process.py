@@ -42,7 +42,10 @@ def catching_up(answer):
     update = workspace.add_pipeline("p", continuous=True).add_update(start)
     for number in range(EVENTS):
         backlog = {"backlog_bytes": number * 1000, "backlog_files": number % 7}
-        sources, checks = {"CloudFilesSource[/Volumes/main/landing/p]": backlog}, {"has_id": (99, 1), "has_email": (98, 2)}
+        sources, checks = (
+            {"CloudFilesSource[/Volumes/main/landing/p]": backlog},
+            {"has_id": (99, 1), "has_email": (98, 2)},
+        )
         flow = f"main.p.flow_{number % 5}"
         update.flow(start + 1 + number / 10, flow, num_output_rows=100, sources=sources, expectations=checks, **backlog)
     with Simulator(workspace) as sim, tempfile.TemporaryDirectory() as folder:
@@ -64,6 +67,8 @@ def catching_up(answer):
         began = time.thread_time()  # the simulator has threads of its own
         assert own.poll("events") is None
         seconds = time.thread_time() - began
-        (rows,) = (family for metric, family in own.writer.snapshot.items() if metric.name == "lakeflow_flow_output_rows_total")
+        (rows,) = (
+            family for metric, family in own.writer.snapshot.items() if metric.name == "lakeflow_flow_output_rows_total"
+        )
         assert sum(point.value for point in rows.points()) == 100 * EVENTS
     answer.send((seconds, baselines.json_alone(pages)))

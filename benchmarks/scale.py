@@ -1,6 +1,6 @@
 """The exporter on a large workspace, against its baselines. It prints a table, and draws a plot.
 
-    python benchmarks/scale.py --plot docs/performance.png    # 20 minutes, and 6 GB of memory
+    python benchmarks/scale.py --plot docs/performance.png    # 30 minutes, and 6 GB of memory
 
 A wrong counter fails it. docs/performance.md has the method.
 """
@@ -11,13 +11,15 @@ import math
 import os
 import random
 import re
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +29,8 @@ import processes
 from processes import apart, cpu_seconds, keep_scraping, peak_megabytes, scrape, serving, text_of
 
 POLL_INTERVAL = 15
-SETTLE = 45
+WARM_UP = 120
+SETTLE = 330  # after a start, the exporter looks for late events and queries for five minutes
 # Each size's share of the large workspace, and how many such workspaces one process reads.
 SIZES = {"large": (1, 1), "tenth": (0.1, 1), "ten tenths": (0.1, 10), "idle": (0, 1)}
 LAST_END = re.compile(r'^lakeflow_job_last_run_end_timestamp_seconds\{job_id="(\d+)".*\} (\S+)$', re.MULTILINE)
@@ -61,16 +64,38 @@ class Site:
     def prepare(self):
         assert result_of(in_process.prepare, self.config, self.since)
 
-    def check(self, exporter):
-        """What had ended when the feeds were last complete must be counted, and nothing that has yet to end."""
+    def check_scrape(self, exporter):
+        """A new counter shows 0 while it warms up, so here the last two minutes may be missing."""
         text, now = text_of(scrape(exporter.url)[1]), time.time()
         complete = re.findall(r'last_success_timestamp_seconds\{feed="(?:runs|events|queries)".*\} (\S+)', text)
-        least, most = (self.simulator.ask("truth", self.since, until) for until in (min(map(float, complete)), now))
         assert now - min(map(float, complete)) < 3 * POLL_INTERVAL
-        for metric in most:
-            counted = sum(map(float, re.findall(rf"^lakeflow_{metric}\{{.*\}} (\S+)$", text, re.MULTILINE)))
-            assert least[metric] <= counted <= most[metric], (metric, least[metric], counted, most[metric])
+
+        def values(metric):
+            return re.findall(rf"^lakeflow_{metric}\{{.*\}} (\S+)$", text, re.MULTILINE)
+
+        self._check(values, min(map(float, complete)) - WARM_UP - POLL_INTERVAL, now)
         return text
+
+    def check_state(self, stopped_at):
+        with ExitStack() as opened:
+            files = [
+                opened.enter_context(closing(sqlite3.connect(file))) for file in self.config.parent.glob("*.sqlite")
+            ]
+
+            def column(query, *parameters):
+                return [value for db in files for (value,) in db.execute(query, parameters)]
+
+            feeds = "('runs', 'events', 'queries')"
+            complete = column(f"SELECT value FROM notes WHERE section = 'complete' AND key IN {feeds}")
+            values = "SELECT value FROM series WHERE metric = 'lakeflow_' || ?"
+            self._check(partial(column, values), min(map(float, complete)), stopped_at)
+
+    def _check(self, values, complete, now):
+        """What had ended when the feeds were last complete must be counted, and nothing that has yet to end."""
+        least, most = (self.simulator.ask("truth", self.since, until) for until in (complete, now))
+        for metric in most:
+            counted = sum(map(float, values(metric)))
+            assert least[metric] <= counted <= most[metric], (metric, least[metric], counted, most[metric])
 
 
 def result_of(function, *arguments):
@@ -83,14 +108,16 @@ def p99(values):
 
 
 def steady_state(site, exporter, seconds):
-    time.sleep(SETTLE)
     site.simulator.ask("requests")
     before = cpu_seconds(exporter)
     keep_scraping(exporter.url, seconds, every=15)
     cpu, paths = cpu_seconds(exporter) - before, site.simulator.ask("requests")
     figures = {"cpu": cpu, "requests": len(paths), "job requests": sum("/jobs/" in path for path in paths)}
-    series = sum(not line.startswith("#") for line in site.check(exporter).splitlines())
-    return {name: 60 * figure / seconds for name, figure in figures.items()} | {"memory": peak_megabytes(exporter), "series": series}
+    series = sum(not line.startswith("#") for line in site.check_scrape(exporter).splitlines())
+    return {name: 60 * figure / seconds for name, figure in figures.items()} | {
+        "memory": peak_megabytes(exporter),
+        "series": series,
+    }
 
 
 def under_load(site, exporter, seconds):
@@ -109,7 +136,7 @@ def under_load(site, exporter, seconds):
 
     times = keep_scraping(exporter.url, seconds, every=0.5, scrapers=4, look=look)
     assert not waiting, "some runs never showed"
-    site.check(exporter)
+    site.check_scrape(exporter)
     return p99(times), p99(delays)
 
 
@@ -119,7 +146,12 @@ def baseline_a(scraped):
         before = cpu_seconds(process)
         alone = keep_scraping(url, 60, every=15)
         cpu, memory = (cpu_seconds(process) - before) * 4 / len(alone), peak_megabytes(process)
-        return {"cpu": cpu, "memory": memory, "alone": statistics.median(alone), "scrape": p99(keep_scraping(url, 1, 1, 4))}
+        return {
+            "cpu": cpu,
+            "memory": memory,
+            "alone": statistics.median(alone),
+            "scrape": p99(keep_scraping(url, 1, 1, 4)),
+        }
 
 
 def start_up(*command):
@@ -134,7 +166,7 @@ def start_up(*command):
 def measure(scale, seconds, folder):
     with ExitStack() as running, ThreadPoolExecutor(len(SIZES)) as side_by_side:
         sites = {
-            name: Site(running, folder / name, share * scale, count, length=3 * seconds + 1800)
+            name: Site(running, folder / name, share * scale, count, length=3 * seconds + 2400)
             for name, (share, count) in SIZES.items()
         }
         large, scraped = sites["large"], folder / "scrape.txt"
@@ -142,27 +174,40 @@ def measure(scale, seconds, folder):
         say("Reading a day of each workspace")
         list(side_by_side.map(Site.prepare, sites.values()))
 
-        say("The steady state of each size; meanwhile baseline A")
+        say("Baseline A, while the exporters settle")
         with serving(large.config) as exporter:
             with ExitStack() as others:
-                exporters = [exporter, *(others.enter_context(serving(s.config)) for s in sites.values() if s is not large)]
+                exporters = [
+                    exporter,
+                    *(others.enter_context(serving(s.config)) for s in sites.values() if s is not large),
+                ]
                 scraped.write_text(text_of(scrape(exporter.url)[1]))
-                steady = side_by_side.map(steady_state, sites.values(), exporters, [seconds] * len(sites))
+                settled = time.monotonic() + min(SETTLE, 1.1 * seconds)
                 a = baseline_a(scraped)
+                time.sleep(max(0, settled - time.monotonic()))
+                say(f"The steady state of each size; the large one is process {exporter.pid}")
+                steady = side_by_side.map(steady_state, sites.values(), exporters, [seconds] * len(sites))
                 sizes = dict(zip(sites, steady, strict=True))
+            for site in sites.values():
+                if site is not large:
+                    site.check_state(time.time())
             say("Four scrapers")
             scrape_time, delay = under_load(large, exporter, seconds)
         say("The same, while pushing over OTLP")
         with serving(large.config, otlp | {"OTEL_METRIC_EXPORT_INTERVAL": "15000"}) as exporter:
             time.sleep(POLL_INTERVAL)
             pushing_scrape_time, pushing_delay = under_load(large, exporter, min(seconds, 90))
+        large.check_state(time.time())
         say("One OTLP export, baseline B, catching up, and --help")
         os.environ.update(otlp)
         jobs = [(in_process.otlp_export, large.config), (baselines.otel_instruments, scraped)]
         export, instruments = side_by_side.map(lambda job: result_of(*job), jobs)
         b = baselines.day_long_poller(*large.addresses[0])
     catching_up, json_alone = result_of(in_process.catching_up)
-    help_time, sdk_time = start_up(processes.EXPORTER, "--help"), start_up(sys.executable, "-c", "import databricks.sdk")
+    help_time, sdk_time = (
+        start_up(processes.EXPORTER, "--help"),
+        start_up(sys.executable, "-c", "import databricks.sdk"),
+    )
 
     ours, soon = sizes["large"], POLL_INTERVAL + 2
     above_idle = {name: {key: sizes[name][key] - sizes["idle"][key] for key in ("cpu", "memory")} for name in sizes}
@@ -213,7 +258,9 @@ def plot(rows, file):
 
     picture = Figure(figsize=(9, 0.36 * len(rows) + 1), layout="constrained")
     axes, used = picture.subplots(), [100 * row.ours / (row.share * row.baseline) for row in rows]
-    bars = axes.barh([row.name for row in rows], used, color=["#3b7dd8" if share <= 100 else "#d8483b" for share in used])
+    bars = axes.barh(
+        [row.name for row in rows], used, color=["#3b7dd8" if share <= 100 else "#d8483b" for share in used]
+    )
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     axes.bar_label(bars, [figure(row.ours, row.unit) for row in rows], padding=4, bbox=backing)
     axes.axvline(100, color="black", linewidth=1, zorder=0)

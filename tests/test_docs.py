@@ -35,4 +35,6 @@ def test_links_and_metric_names_exist():
     for page in PAGES:
         text = page.read_text()
         assert not [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()]
-        assert set(re.findall(r"\blakeflow_(?:job|task|pipeline|flow|query|exporter)_\w+\b(?!\.\*)", text)) <= declared
+        assert (
+            set(re.findall(r"\blakeflow_(?:job|task|pipeline|flow|query|exporter)_\w+\b(?!\.[*\w])", text)) <= declared
+        )

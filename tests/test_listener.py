@@ -178,7 +178,7 @@ def test_it_installs_alone_and_imports_only_pyspark(tmp_path):
 def test_19_each_recorded_progress_gives_its_figures(recordings, volume, tmp_path):
     lines = [line for file in sorted(recordings.glob("streams-*/*.jsonl")) for line in file.read_text().splitlines()]
     records = [json.loads(line) | {"name": f"s{n}", "runId": str(uuid.UUID(int=n))} for n, line in enumerate(lines)]
-    with Rig(tmp_path, clock=FakeClock(time.time())) as rig:
+    with Rig(tmp_path, clock=FakeClock(time.time() - 1)) as rig:  # a file's time lags by a tick
         rig.ws.volume.mounted, job = volume, rig.ws.add_job("j")
         rig.start(workspace={"stream_volume": VOLUME})
         listener = lakeflow_listener.install(session(), str(volume), job_id=job.job_id, task_key="t")

@@ -47,9 +47,9 @@ def url(rig):
 @given(st.text(min_size=1), st.text(min_size=1), st.floats(0, 1e18), st.floats())
 def test_cached_lines_equal_prometheus_client_s(name, zone, amount, reading):
     store, owner = Store("w", SeriesLimit(100), 0, 0), Owner(Subject("job", "1"), name)
-    store.add(owner, COUNTER, (("zone", zone),), amount, T0)
-    store.set(owner, GAUGE, (("zone", zone),), reading, T0)
-    store.observe(owner, HISTOGRAM, (("zone", zone),), amount, T0)
+    store.add((owner, COUNTER, (("zone", zone),)), amount, T0)
+    store.set((owner, GAUGE, (("zone", zone),)), reading, T0)
+    store.observe((owner, HISTOGRAM, (("zone", zone),)), amount, T0)
 
     names, values = ["workspace", "job_id", "job_name", "zone"], ["w", "1", name, zone]
     counter = core.CounterMetricFamily(COUNTER.name, COUNTER.help, labels=names)
@@ -64,26 +64,27 @@ def test_cached_lines_equal_prometheus_client_s(name, zone, amount, reading):
         (exposition.TEXT, generate_latest),
         (exposition.OPENMETRICS, openmetrics.generate_latest),
     ):
-        assert gzip.decompress(exposition.render(View([], [store.snapshot()]), content_type).gzip()) == encode(registry)
+        body = exposition.render(View([], [store.snapshot()]), content_type).gzip_chunks()
+        assert gzip.decompress(b"".join(body)) == encode(registry)
 
 
-@given(st.lists(st.binary(max_size=3000), max_size=8))
+@given(st.lists(st.binary(max_size=300), max_size=100))
 def test_joined_pieces_are_one_gzip_member(texts):
-    joined = join([join(map(deflate, texts[:3])), *map(deflate, texts[3:])])
+    joined = join([join([*map(deflate, texts[:3])]), *map(deflate, texts[3:])])
     first_member = zlib.decompressobj(wbits=31)
-    assert first_member.decompress(joined.gzip()) == b"".join(joined.plain()) == b"".join(texts)
+    assert first_member.decompress(b"".join(joined.gzip_chunks())) == b"".join(joined.plain()) == b"".join(texts)
     assert (first_member.eof, first_member.unused_data) == (True, b"")
 
 
 def test_a_refresh_renders_only_what_changed():
     store, owners = Store("w", SeriesLimit(10**6), 0, 0), [Owner(Subject("job", str(n)), "j") for n in range(2000)]
     for owner in owners:
-        store.set(owner, GAUGE, (), 1, T0)
-        store.add(owner, COUNTER, (), 1, T0)
+        store.set((owner, GAUGE, ()), 1, T0)
+        store.add((owner, COUNTER, ()), 1, T0)
     before = store.snapshot()
-    store.set(owners[0], GAUGE, (), 1, T0)
+    store.set((owners[0], GAUGE, ()), 1, T0)
     assert store.snapshot() is before
-    store.set(owners[0], GAUGE, (), 2, T0)
+    store.set((owners[0], GAUGE, ()), 2, T0)
     after = store.snapshot()
     assert after[COUNTER] is before[COUNTER]
     assert [a is b for a, b in zip(after[GAUGE].blocks, before[GAUGE].blocks, strict=True)] == [False] + [True] * 31
@@ -133,7 +134,7 @@ def test_ready_waits_for_the_first_listings_and_for_nothing_else(rig, url):
 def test_otlp_batches_fit_a_default_receiver_even_with_the_longest_names():
     store = Store("w", SeriesLimit(10**6), 0, 0)
     for n in range(5000):
-        store.add(Owner(Subject("job", str(n)), "🚀" * (1024 if n < 2500 else 1)), COUNTER, (), 1, T0)
+        store.add((Owner(Subject("job", str(n)), "🚀" * (1024 if n < 2500 else 1)), COUNTER, ()), 1, T0)
     sizes, points = [], []
     for metrics in otlp_points.batches(View([], [store.snapshot()]), T0, T0 + 1):
         scope = otel.ScopeMetrics(InstrumentationScope("s"), metrics, "")

@@ -50,7 +50,9 @@ def test_memory_series_and_the_state_file_level_off(rig, caplog):
         stream.batch(now + 1, 1, {"DeltaSource[a]": {"numBytesOutstanding": 1}})
         stream.write(now + 2, status="ended")
         for pipeline in (*pipelines, lasting_pipeline):
-            pipeline.add_update(now, 60).flow(now + 5, word, num_output_rows=1, backlog_bytes=1, expectations={word: (1, 1)})
+            pipeline.add_update(now, 60).flow(
+                now + 5, word, num_output_rows=1, backlog_bytes=1, expectations={word: (1, 1)}
+            )
         rig.clock.time += STEP
         rig.workspace.poll_all()
         ws.volume.files = {name: file for name, file in ws.volume.files.items() if file.modified > now - 3 * DAY}
@@ -62,5 +64,7 @@ def test_memory_series_and_the_state_file_level_off(rig, caplog):
     assert rig.scrape().total("job_runs_total", job_name="lasting") == 40 * DAY // STEP
     # What is idle goes after 35 days, so until then all three grow; and after that, by under a fifth of that rate.
     for figure in range(3):
-        before, after = ((sizes[last][figure] - sizes[first][figure]) / (last - first) for first, last in ((20, 30), (37, 40)))
+        before, after = (
+            (sizes[last][figure] - sizes[first][figure]) / (last - first) for first, last in ((20, 30), (37, 40))
+        )
         assert after < before / 5, sizes

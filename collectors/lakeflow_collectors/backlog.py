@@ -1,5 +1,6 @@
 """What a streaming flow has yet to read, in all and per source."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lakeflow_collectors._shared import forget_idle
@@ -42,21 +43,24 @@ def read(event: FlowProgress, context: Context) -> None:
     if event.status == "completed":
         note["completed"] = max(note["completed"], event.time)
     if event.backlog and event.time >= note["read"]:
+        before = note.get("flow", event.backlog)
         note |= {"read": event.time, "flow": event.backlog, "sources": event.sources}
-    if note["read"]:
-        _show(event.flow, note, context)
+        _show(event.flow, note, before, context)
+    elif note["read"]:
+        _show(event.flow, note, note["flow"], context)
 
 
-def _show(flow: str, note: dict[str, Any], context: Context) -> None:
+def _show(flow: str, note: dict[str, Any], before: Sequence[float | None], context: Context) -> None:
     # A materialized view reports a backlog as it starts, and never takes it back.
     is_done = note["completed"] >= note["read"]
-
-    def shown(figure: float | None) -> float | None:
-        return 0 if is_done and figure is not None else figure
-
-    for unit, (of_flow, of_source) in enumerate(zip(OF_FLOW, OF_SOURCE, strict=True)):
-        context.set(of_flow, shown(note["flow"][unit]), flow=flow)
-        context.replace(of_source, [({"source": name}, shown(own[unit])) for name, own in note["sources"]], flow=flow)
+    for unit, figure in enumerate(note["flow"]):
+        if figure is None and before[unit] is None:  # then no source has this unit either
+            continue
+        context.set(OF_FLOW[unit], 0 if is_done and figure is not None else figure, flow=flow)
+        sources = [
+            ({"source": name}, 0 if is_done else own[unit]) for name, own in note["sources"] if own[unit] is not None
+        ]
+        context.replace(OF_SOURCE[unit], sources, flow=flow)
 
 
 @collector.on(UpdateStarted)

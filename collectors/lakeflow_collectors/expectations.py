@@ -1,6 +1,5 @@
 """Data quality: the records that passed, failed or were dropped."""
 
-import json
 from typing import Any
 
 from lakeflow_collectors._shared import forget_idle, is_newest
@@ -64,18 +63,19 @@ def count(event: FlowProgress, context: Context) -> None:
     for dataset, name, passed, failed in event.expectations:
         if (action := context.memory.get("datasets", {}).get(dataset, {}).get("actions", {}).get(name)) is not None:
             context.set(INFO, 1, dataset=dataset, expectation=name, action=action)  # or it would expire as idle
-        counts = {"passed": passed, "failed": failed}
-        for outcome, amount in counts.items():
-            context.add(RECORDS, amount, dataset=dataset, expectation=name, outcome=outcome)
+        context.add(RECORDS, passed, dataset=dataset, expectation=name, outcome="passed")
+        context.add(RECORDS, failed, dataset=dataset, expectation=name, outcome="failed")
 
-        notes, key = context.memory.setdefault("sums", {}), json.dumps([dataset, name])
+        notes, key = context.memory.setdefault("sums", {}), f"{len(dataset)} {dataset} {name}"
         note = notes.get(key)
         if note is None or (note["update"] != event.update_id and event.time > note["time"]):
-            note = notes[key] = {"update": event.update_id, "time": event.time, "counts": {}}
+            note = notes[key] = {"of": [dataset, name], "update": event.update_id, "time": event.time}
         if note["update"] == event.update_id:
             note["time"] = max(note["time"], event.time)
-            note["counts"] |= {o: note["counts"].get(o, 0) + n for o, n in counts.items() if n is not None}
-            _show(key, note, context)
+            for outcome, amount in (("passed", passed), ("failed", failed)):
+                if amount is not None:
+                    note[outcome] = note.get(outcome, 0) + amount
+            _show(note, context)
 
 
 @collector.on(DatasetDefined)
@@ -114,14 +114,14 @@ def note_start(event: UpdateStarted, context: Context) -> None:
     context.memory["starts"] = dict(sorted(starts.items(), key=lambda start: start[1])[-REMEMBERED:])
     for kind in ("sums", "datasets", "flows"):
         forget_idle(context.memory.get(kind, {}), event.time)
-    for key, note in context.memory.get("sums", {}).items():
+    for note in context.memory.get("sums", {}).values():
         if note["update"] == event.update_id:
-            _show(key, note, context)
+            _show(note, context)
 
 
-def _show(key: str, note: dict[str, Any], context: Context) -> None:
-    dataset, name = json.loads(key)
+def _show(note: dict[str, Any], context: Context) -> None:
+    dataset, name = note["of"]
     is_whole = note["update"] in context.memory.get("starts", {})
     for outcome in ("passed", "failed"):
-        amount = note["counts"].get(outcome) if is_whole else None
+        amount = note.get(outcome) if is_whole else None
         context.set(LAST_UPDATE, amount, dataset=dataset, expectation=name, outcome=outcome)

@@ -63,10 +63,11 @@ def follow(event: FlowProgress, context: Context) -> None:
     context.add(DELETED_ROWS, event.deleted_rows, flow=flow)
 
     figures = (event.output_rows, event.upserted_rows, event.deleted_rows, event.backlog, event.latency)
-    if event.status is None and all(figure is None for figure in figures):
+    has_figures = figures.count(None) < len(figures)
+    if event.status is None and not has_figures:
         return  # executor time alone, which is reported after the flow's end too
     note = context.memory.setdefault("flows", {}).setdefault(flow, {"time": 0, "status": [0, 0], "latency": 0})
-    if any(figure is not None for figure in figures) and time >= note.get("figures", 0):
+    if has_figures and time >= note.get("figures", 0):
         note["figures"] = time
     if time > note["time"]:
         note["time"] = time

@@ -1,7 +1,9 @@
 """`serve`: polls, serves and pushes until a signal comes."""
 
+import gc
 import os
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -39,7 +41,11 @@ def run(
             tracer = Tracer()
             tracer.start()
             last.callback(tracer.close)
+        gc.disable()  # or it would search the series again and again as they load, and later hold up scrapes
         exporter = Exporter(config, since=since, tracing=tracer.collector if tracer else None)
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(0.001)  # a scrape waits this long for a busy feed, after each write
         running.callback(exporter.close, timeout=1.5)
         server = WebServer(exporter, config.web_listen_address, config.web_config_file)
         running.callback(server.close)

@@ -55,6 +55,9 @@ class Catalog:
         self.listed_at = listed_at
         self._starts = starts
         self._entries = {subject_of(key): Entry(**entry) for key, entry in saved.items()}
+        self._watched: dict[str, dict[Subject, Entry]] = {"job": {}, "pipeline": {}}
+        for subject, entry in self._entries.items():
+            self._index(subject, entry)
 
     def get(self, subject: Subject) -> Entry | None:
         return self._entries.get(subject)
@@ -68,7 +71,7 @@ class Catalog:
         return bool(entry.watched) if entry else subject == WORKSPACE
 
     def watched(self, kind: str) -> dict[Subject, Entry]:
-        return {s: entry for s, entry in self._entries.copy().items() if entry.watched and s.kind == kind}
+        return self._watched[kind].copy()
 
     def entries(self, kind: str) -> dict[Subject, Entry]:
         return {subject: entry for subject, entry in self._entries.copy().items() if subject.kind == kind}
@@ -76,6 +79,8 @@ class Catalog:
     def name(self, subject: Subject, name: str, has_filters: bool) -> Entry:
         """Add or rename an object that was just seen."""
         entry = self._entries.get(subject)
+        if entry and entry.name == name and entry.hidden_since is None:
+            return entry
         if entry is None:
             # One that appears through a new grant must not pour its past into the counters. The hour
             # allows for listings that missed it.
@@ -106,6 +111,7 @@ class Catalog:
 
     def remove(self, subject: Subject) -> None:
         del self._entries[subject]
+        self._index(subject, None)
         self.changes[subject_key(subject)] = None
 
     def expired(self, now: float) -> list[Subject]:
@@ -119,5 +125,12 @@ class Catalog:
     def _put(self, subject: Subject, entry: Entry) -> Entry:
         if entry != self._entries.get(subject):
             self._entries[subject] = entry
+            self._index(subject, entry)
             self.changes[subject_key(subject)] = entry._asdict()
         return entry
+
+    def _index(self, subject: Subject, entry: Entry | None) -> None:
+        if entry and entry.watched:
+            self._watched[subject.kind][subject] = entry
+        else:
+            self._watched[subject.kind].pop(subject, None)

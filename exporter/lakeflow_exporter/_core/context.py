@@ -3,20 +3,19 @@
 import json
 import math
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, TypeVar, cast
+from functools import cached_property, lru_cache
+from typing import Any
 
 from lakeflow_exporter._core.catalog import OTHER_SUBMITTED, Catalog
+from lakeflow_exporter._core.pending import Pending, Sum
 from lakeflow_exporter._core.snapshot import Labels
 from lakeflow_exporter._core.state import State, to_json
-from lakeflow_exporter._core.store import Owner, Store
+from lakeflow_exporter._core.store import Owner, SeriesKey
 from lakeflow_exporter._errors import one_line
 from lakeflow_exporter._labels import cut
 from lakeflow_exporter._metrics import ANY_TAG, Counter, Gauge, Histogram, Metric
 from lakeflow_exporter._plugin import LabelValue, Rows
 from lakeflow_exporter.records import WORKSPACE
-
-M = TypeVar("M", bound=Metric)
 
 
 class WriterContext:
@@ -28,7 +27,7 @@ class WriterContext:
         owner: Owner,
         now: float,
         metrics: Mapping[Metric, Metric | None],
-        store: Store,
+        pending: Pending,
         state: State,
         catalog: Catalog,
     ) -> None:
@@ -39,47 +38,49 @@ class WriterContext:
         self._catalog = catalog
         self._collector = collector
         self._metrics = metrics
-        self._store = store
+        self._pending = pending
         self._state = state
-        self._saved_memory = "{}"
-        self._memory: dict[str, Any] | None = None
+        self._saved_memory: str | None = None
 
-    @property
+    @cached_property
     def memory(self) -> dict[str, Any]:
-        if self._memory is None:
-            self._saved_memory = self._state.memory(self.owner.subject, self._collector)
-            self._memory = json.loads(self._saved_memory)
-        return self._memory
+        self._saved_memory = self._state.memory(self.owner.subject, self._collector)
+        memory: dict[str, Any] = json.loads(self._saved_memory)
+        return memory
 
     def changed_memory(self) -> str | None:
-        text = self._saved_memory if self._memory is None else to_json(self._memory)
+        text = self._saved_memory and to_json(self.memory)
         return None if text == self._saved_memory else text
 
     def add(self, counter: Counter, amount: float | None = 1, /, **labels: LabelValue) -> None:
-        if amount is not None and self.counts and (metric := self._in_use(counter, Counter)):
-            self._store.add(self._owner_of(metric), metric, _labels(metric, labels), _rise(amount), self.now)
+        if amount is not None and self.counts:
+            call, sums = (self, counter, *labels.items()), self._pending.sums
+            if total := sums.get(call):
+                total.amount += _rise(amount)
+            elif key := self._key(counter, Counter, labels):
+                sums[call] = Sum(key, _rise(amount))
 
     def observe(self, histogram: Histogram, value: float | None, /, **labels: LabelValue) -> None:
-        if value is not None and self.counts and (metric := self._in_use(histogram, Histogram)):
-            self._store.observe(self._owner_of(metric), metric, _labels(metric, labels), _rise(value), self.now)
+        if value is not None and self.counts and (key := self._key(histogram, Histogram, labels)):
+            self._pending.observations.append((key, _rise(value)))
 
     def set(self, gauge: Gauge, value: float | None, /, **labels: LabelValue) -> None:
-        if metric := self._in_use(gauge, Gauge):
-            if value is None:
-                self._store.retire((self._owner_of(metric), metric, _labels(metric, labels)), self.now)
-            else:
-                self._store.set(self._owner_of(metric), metric, _labels(metric, labels), float(value), self.now)
+        value = None if value is None else float(value)
+        call, readings = (self, gauge, *labels.items()), self._pending.readings
+        earlier = readings.pop(call, None)
+        if key := earlier[0] if earlier else self._key(gauge, Gauge, labels):
+            readings[call] = (key, value)
 
     def replace(self, gauge: Gauge, rows: Rows, /, **within: LabelValue) -> None:
-        if not (metric := self._in_use(gauge, Gauge)):
-            return
-        owner, scope = self._owner_of(metric), set(_labels(metric, within))
-        values = {_labels(metric, {**own, **within}): value for own, value in rows if value is not None}
-        for labels in self._store.labels_in_use(owner, metric):
-            if labels not in values and scope.issubset(labels):
-                self._store.retire((owner, metric, labels), self.now)
-        for labels, value in values.items():
-            self._store.set(owner, metric, labels, float(value), self.now)
+        call, readings = (gauge, self, *within.items()), self._pending.readings  # in this order, unlike any `set`
+        earlier = readings.get(call)
+        if key := earlier[0] if earlier else self._key(gauge, Gauge, within):
+            values = {}
+            for own, value in rows:
+                if value is not None:
+                    values[_labels(key[1], (*own.items(), *within.items()))] = float(value)
+            readings.pop(call, None)
+            readings[call] = (key, values)
 
     def log(self, message: str, /, **fields: object) -> None:
         if self.counts:
@@ -95,21 +96,21 @@ class WriterContext:
         if self.owner.subject.kind == "job":
             self._catalog.change(self.owner.subject, recheck_at=time and float(time))
 
-    def _in_use(self, metric: M, expected: type[M]) -> M | None:
-        if not isinstance(metric, expected):
-            raise TypeError(f"{metric.name} is no {expected.type}")
-        if metric not in self._metrics:
-            raise ValueError(f"{metric.name} is not declared: pass it to Collector()")
-        if self.owner.subject == OTHER_SUBMITTED and metric.per != "workspace" and expected is not Counter:
-            return None  # a mix of unrelated runs has no last result and no usual duration
-        return cast(M | None, self._metrics[metric])
-
-    def _owner_of(self, metric: Metric) -> Owner:
+    def _key(self, declared: Metric, expected: type[Metric], labels: Mapping[str, LabelValue]) -> SeriesKey | None:
+        """None for a metric that is left out."""
+        if not isinstance(declared, expected):
+            raise TypeError(f"{declared.name} is no {expected.type}")
+        if declared not in self._metrics:
+            raise ValueError(f"{declared.name} is not declared: pass it to Collector()")
+        if not (metric := self._metrics[declared]):
+            return None
         if metric.per == "workspace":
-            return Owner(WORKSPACE, "")
+            return Owner(WORKSPACE, ""), metric, _labels(metric, tuple(labels.items()))
+        if self.owner.subject == OTHER_SUBMITTED and expected is not Counter:
+            return None  # a mix of unrelated runs has no last result and no usual duration
         if metric.per not in ("any", self.owner.subject.kind):
             raise ValueError(f"{metric.name} is per {metric.per}, but the record is about a {self.owner.subject.kind}")
-        return self.owner
+        return self.owner, metric, _labels(metric, tuple(labels.items()))
 
 
 def _rise(amount: float) -> float:
@@ -118,14 +119,10 @@ def _rise(amount: float) -> float:
     return float(amount)
 
 
-def _labels(metric: Metric, labels: Mapping[str, LabelValue]) -> Labels:
-    return _checked_labels(metric, tuple(labels.items()))
-
-
 @lru_cache(maxsize=4096)  # also lets the many series with the same labels share one tuple
-def _checked_labels(metric: Metric, given: tuple[tuple[str, LabelValue], ...]) -> Labels:
+def _labels(metric: Metric, given: tuple[tuple[str, LabelValue], ...]) -> Labels:
     labels = []
-    for name, value in given:
+    for name, value in dict(given).items():
         if name not in metric.labels and not (ANY_TAG in metric.labels and name.startswith("tag_")):
             raise ValueError(f"{metric.name} declares no label {name}")
         if isinstance(value, bool):

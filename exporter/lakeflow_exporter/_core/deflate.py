@@ -6,7 +6,9 @@ valid gzip member. (Several members would be simpler, but some clients read only
 
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
@@ -15,6 +17,7 @@ _RAW = -zlib.MAX_WBITS
 # CRC-32 works on polynomials with their bits reversed.
 _POLYNOMIAL = 0xEDB88320
 _ONE = 0x80000000
+_GROUP = 8
 
 
 class Deflated(NamedTuple):
@@ -25,8 +28,8 @@ class Deflated(NamedTuple):
     crc: int
     shift: int
 
-    def gzip(self) -> bytes:
-        return b"".join((_GZIP_HEADER, *self.chunks, _LAST_BLOCK, struct.pack("<II", self.crc, self.size % 2**32)))
+    def gzip_chunks(self) -> tuple[bytes, ...]:
+        return (_GZIP_HEADER, *self.chunks, _LAST_BLOCK, struct.pack("<II", self.crc, self.size % 2**32))
 
     def plain(self) -> Iterator[bytes]:
         return (zlib.decompressobj(_RAW).decompress(chunk) for chunk in self.chunks)
@@ -39,15 +42,20 @@ def deflate(text: bytes) -> Deflated:
     return Deflated((chunk,), len(text), zlib.crc32(text), zlib.crc32(zeros, _ONE) ^ zlib.crc32(zeros))
 
 
-def join(pieces: Iterable[Deflated]) -> Deflated:
-    chunks: list[bytes] = []
-    size, crc, shift = 0, 0, _ONE
-    for piece in pieces:
-        chunks += piece.chunks
-        size += piece.size
-        crc = _multiply(crc, piece.shift) ^ piece.crc
-        shift = _multiply(shift, piece.shift)
-    return Deflated(tuple(chunks), size, crc, shift)
+def join(pieces: Sequence[Deflated]) -> Deflated:
+    chunks = tuple(chain.from_iterable([piece.chunks for piece in pieces]))
+    return Deflated(chunks, sum([piece.size for piece in pieces]), *_combine(tuple([piece[2:] for piece in pieces])))
+
+
+@lru_cache(maxsize=2048)
+def _combine(checksums: tuple[tuple[int, int], ...]) -> tuple[int, int]:
+    """In groups, so that one changed piece leaves the work on most others in the cache."""
+    if len(checksums) > _GROUP:
+        return _combine(tuple(_combine(checksums[n : n + _GROUP]) for n in range(0, len(checksums), _GROUP)))
+    crc, shift = 0, _ONE
+    for own_crc, own_shift in checksums:
+        crc, shift = _multiply(crc, own_shift) ^ own_crc, _multiply(shift, own_shift)
+    return crc, shift
 
 
 def _multiply(a: int, b: int) -> int:

@@ -1,7 +1,10 @@
 """What the outputs read: immutable points, and their sample lines ready to send."""
 
+import math
+from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from io import BytesIO
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -34,6 +37,7 @@ class Block(NamedTuple):
     """One metric's series for a few dozen objects: the unit that a change renders again."""
 
     points: tuple[Point, ...]
+    sizes: Sequence[int]  # of each point's lines
     text: Deflated
 
 
@@ -48,43 +52,36 @@ class Family(NamedTuple):
 Snapshot = Mapping[Metric, Family]
 
 
-def make_block(metric: Metric, points: Sequence[Point]) -> Block:
-    return Block(tuple(points), deflate("".join([lines(metric, point) for point in points]).encode()))
+def make_block(metric: Metric, points: Sequence[Point], before: Block | None) -> Block:
+    """Most points are the very same objects, and their lines are taken from the block before."""
+    known: dict[int, bytes] = {}
+    if before:
+        old_texts = map(BytesIO(b"".join(before.text.plain())).read, before.sizes)
+        known = dict(zip(map(id, before.points), old_texts, strict=True))
+    texts = [known.get(id(point)) or lines(metric, point).encode() for point in points]
+    return Block(tuple(points), array("I", map(len, texts)), deflate(b"".join(texts)))
 
 
 def make_family(blocks: Sequence[Block]) -> Family:
-    return Family(tuple(blocks), join(block.text for block in blocks))
+    return Family(tuple(blocks), join([block.text for block in blocks]))
 
 
 def lines(metric: Metric, point: Point) -> str:
     """They are the same in both text formats. A test holds them equal to prometheus_client's."""
-    names, values = _escaped(point.owner_labels)
-    template, value = _template(metric, names, point.labels), point.value
-    if isinstance(value, Distribution):
-        counts = list(accumulate(value.counts))
-        return template.format(*values, *map(_number, (*counts, value.sum)))
-    return template.format(*values, _number(value))
-
-
-@lru_cache(maxsize=256)  # more than a block has
-def _escaped(labels: Labels) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return tuple([name for name, _ in labels]), tuple([_escape(value) for _, value in labels])
-
-
-@lru_cache(maxsize=4096)
-def _template(metric: Metric, owner_names: tuple[str, ...], labels: Labels) -> str:
-    """With a numbered gap for each of the owner's labels, and then for each number."""
-    pairs = [(name, f"{{{place}}}") for place, name in enumerate(owner_names)]
-    pairs += [(name, _escape(value).replace("{", "{{").replace("}", "}}")) for name, value in labels]
-
-    def line(suffix: str, number: int, *more: tuple[str, str]) -> str:
-        written = ",".join(f'{name}="{value}"' for name, value in sorted([*pairs, *more]))
-        return f"{metric.name}{suffix}{{{{{written}}}}} {{{len(owner_names) + number}}}\n"
-
-    if not isinstance(metric, Histogram):
-        return line("", 0)
-    buckets = [line("_bucket", n, ("le", _number(bound))) for n, bound in enumerate((*metric.buckets, float("inf")))]
-    return "".join([*buckets, line("_count", len(buckets) - 1), line("_sum", len(buckets))])
+    name, value, pairs = metric.name, point.value, sorted(point.owner_labels + point.labels)
+    written = [f'{label}="{_escape(text)}"' for label, text in pairs]
+    labels = ",".join(written)
+    if not isinstance(value, Distribution):
+        return f"{name}{{{labels}}} {_number(value)}\n"
+    assert isinstance(metric, Histogram)
+    place = bisect_left(pairs, ("le",))
+    left, right = ",".join([*written[:place], 'le="']), ",".join(['"', *written[place:]])
+    buckets = [
+        f"{name}_bucket{{{left}{_number(bound)}{right}}} {_number(count)}\n"
+        for bound, count in zip((*metric.buckets, math.inf), accumulate(value.counts), strict=True)
+    ]
+    count, total = _number(sum(value.counts)), _number(value.sum)
+    return f"{''.join(buckets)}{name}_count{{{labels}}} {count}\n{name}_sum{{{labels}}} {total}\n"
 
 
 def _escape(value: str) -> str:

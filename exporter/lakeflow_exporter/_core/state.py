@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -41,8 +41,7 @@ def subject_of(key: str) -> Subject:
     return Subject(kind, id_)  # type: ignore[arg-type]
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+to_json: Callable[[object], str] = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 @dataclass
@@ -55,6 +54,9 @@ class Changes:
     forget_before: dict[str, float] = field(default_factory=dict)
     dropped: list[Subject] = field(default_factory=list)
     series: Mapping[SeriesKey, Series | None] = field(default_factory=dict)
+
+
+_NO_CHANGES = Changes()
 
 
 class State:
@@ -105,7 +107,8 @@ class State:
         owner_of = lru_cache(1)(lambda subject, name: Owner(subject_of(subject), name))
         labels_of = lru_cache(4096)(lambda text: tuple((intern(k), intern(v)) for k, v in json.loads(text).items()))
         shared = lru_cache(4096)(float)
-        for subject, name, metric_name, labels, text, born, touched, zero_until in self._db.execute("SELECT * FROM series"):
+        rows = self._db.execute("SELECT * FROM series")
+        for subject, name, metric_name, labels, text, born, touched, zero_until in rows:
             if not (metric := by_name.get(metric_name)):
                 continue
             value: Value
@@ -115,7 +118,10 @@ class State:
                 value = Distribution(tuple(saved["counts"]), saved["sum"])
             else:
                 value = shared(text)
-            yield (owner_of(subject, name), metric, labels_of(labels)), Series(value, shared(born), shared(touched), zero_until)
+            yield (
+                (owner_of(subject, name), metric, labels_of(labels)),
+                Series(value, shared(born), shared(touched), zero_until),
+            )
 
     def drop_gauges_but(self, metrics: Iterable[Metric]) -> None:
         """One that is switched on again would show an old value. A counter can go on from its own."""
@@ -161,6 +167,8 @@ class State:
             self._file.backup(self._db)
 
     def _write(self, changes: Changes) -> None:
+        if changes == _NO_CHANGES:
+            return
         with self._db as db:
             for (section, key), value in changes.notes.items():
                 if value is None:
@@ -188,4 +196,5 @@ def _write_series(db: sqlite3.Connection, key: SeriesKey, series: Series | None)
     value: object = series.value
     if isinstance(metric, Histogram) and isinstance(series.value, Distribution):
         value = {"buckets": metric.buckets, **series.value._asdict()}
-    db.execute("REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*place, json.dumps(value), *series[1:]))
+    row = (*place, json.dumps(value), series.born, series.touched, series.zero_until)
+    db.execute("REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)

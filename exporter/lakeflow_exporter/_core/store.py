@@ -4,8 +4,8 @@ import heapq
 import itertools
 import threading
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lakeflow_exporter._clock import DAY, MINUTE
@@ -22,7 +22,7 @@ from lakeflow_exporter._core.snapshot import (
 )
 from lakeflow_exporter._labels import LONGEST_LABEL
 from lakeflow_exporter._log import Log
-from lakeflow_exporter._metrics import Counter, Gauge, Histogram, Metric
+from lakeflow_exporter._metrics import Gauge, Histogram, Metric
 from lakeflow_exporter.records import WORKSPACE, Subject
 
 FADE = 5 * MINUTE
@@ -42,13 +42,15 @@ class Owner(NamedTuple):
         return (("workspace", workspace), *own)
 
 
-class Series(NamedTuple):
+@dataclass(slots=True)
+class Series:
     """Until `zero_until` the series shows 0: a counter because it is newborn, a gauge before it goes."""
 
     value: Value
     born: float
     touched: float
     zero_until: float | None
+    point: Point = field(init=False, repr=False, compare=False)  # as the outputs see it; the store sets it
 
 
 SeriesKey = tuple[Owner, Metric, Labels]
@@ -115,24 +117,42 @@ class Store:
         self._blocks: dict[Metric, dict[int, Block]] = {}
         self._snapshot: dict[Metric, Family] = {}
 
-    def add(self, owner: Owner, counter: Counter, labels: Labels, amount: float, now: float) -> None:
-        total = self._value((owner, counter, labels), 0.0)
+    def add(self, key: SeriesKey, amount: float, now: float) -> None:
+        total = self._value(key, 0.0)
         assert not isinstance(total, Distribution)
-        self._update((owner, counter, labels), total + amount, now)
+        self.set(key, total + amount, now)
 
-    def observe(self, owner: Owner, histogram: Histogram, labels: Labels, value: float, now: float) -> None:
-        before = self._value((owner, histogram, labels), zero(histogram))
+    def observe(self, key: SeriesKey, value: float, now: float) -> None:
+        histogram, before = key[1], self._value(key, zero(key[1]))
+        assert isinstance(histogram, Histogram)
         assert isinstance(before, Distribution)
         counts = list(before.counts)
         counts[bisect_left(histogram.buckets, value)] += 1
-        self._update((owner, histogram, labels), Distribution(tuple(counts), before.sum + value), now)
+        self.set(key, Distribution(tuple(counts), before.sum + value), now)
 
-    def set(self, owner: Owner, gauge: Gauge, labels: Labels, value: float, now: float) -> None:
-        self._update((owner, gauge, labels), value, now)
+    def set(self, key: SeriesKey, value: Value, now: float) -> None:
+        series, metric = self._get(key), key[1]
+        if series is None:
+            if self._limit.admits(metric):
+                self._never_shown.add(key)
+                if any(len(text) == LONGEST_LABEL and text[-17] == "~" for _, text in (("", key[0].name), *key[2])):
+                    self._limit.cut += 1
+                warms_up = self._warm_up and not isinstance(metric, Gauge)
+                self.put(key, Series(value, now, now, now + self._warm_up if warms_up else None))
+        elif _is_fading(metric, series):
+            self.put(key, Series(value, series.born, now, None))
+        elif value != series.value or now - series.touched > DAY:
+            self.put(key, Series(value, series.born, now, series.zero_until))
 
-    def labels_in_use(self, owner: Owner, metric: Metric) -> list[Labels]:
+    def replace(self, within: SeriesKey, values: Mapping[Labels, float], now: float) -> None:
+        """Make these the only series among those that have the key's labels."""
+        owner, metric, scope = within
         holding = self._holdings.get(owner)
-        return list(holding.series.get(metric, ())) if holding else []
+        for labels in list(holding.series.get(metric, ())) if holding else ():
+            if labels not in values and all(label in labels for label in scope):
+                self.retire((owner, metric, labels), now)
+        for labels, value in values.items():
+            self.set((owner, metric, labels), value, now)
 
     def retire(self, key: SeriesKey, now: float) -> None:
         """The series no longer applies."""
@@ -142,7 +162,7 @@ class Store:
         if not (isinstance(metric, Gauge) and metric.fades and self._fade) or key in self._never_shown:
             self._remove(key)
         elif series.zero_until is None:
-            self.put(key, series._replace(value=0.0, zero_until=now + self._fade))
+            self.put(key, replace(series, value=0.0, zero_until=now + self._fade))
 
     def retire_all(self, owner: Owner, now: float) -> None:
         for key, _ in list(self._series_of(owner)):
@@ -151,7 +171,7 @@ class Store:
     def rename(self, old: Owner, new: Owner, now: float) -> None:
         for (_, metric, labels), series in list(self._series_of(old)):
             if not _is_fading(metric, series):
-                self.put((new, metric, labels), series)
+                self.put((new, metric, labels), replace(series))
         self.retire_all(old, now)
 
     def expire_idle(self, now: float) -> None:
@@ -168,7 +188,7 @@ class Store:
                 if _is_fading(key[1], series):
                     self._remove(key)
                 else:
-                    self.put(key, series._replace(zero_until=None))
+                    self.put(key, replace(series, zero_until=None))
 
     def put(self, key: SeriesKey, series: Series) -> None:
         self.changes[key] = series
@@ -185,7 +205,11 @@ class Store:
             self._limit.count(metric, +1)
         if series.zero_until is not None and (before is None or before.zero_until != series.zero_until):
             heapq.heappush(self._timers, (series.zero_until, next(self._tickets), key))
-        if before is None or _shown(metric, before) != _shown(metric, series):
+        shown = series.value if series.zero_until is None else zero(metric)
+        if before and (before.point.value, before.born) == (shown, series.born):
+            series.point = before.point
+        else:
+            series.point = Point(holding.labels, before.point.labels if before else labels, shown, series.born)
             self._stale.setdefault(metric, set()).add(holding.page)
 
     def snapshot(self) -> Snapshot:
@@ -197,33 +221,19 @@ class Store:
             blocks = self._blocks.setdefault(metric, {})
             for page in pages:
                 points = [
-                    Point(holding.labels, labels, value if zero_until is None else zero(metric), born)
+                    series.point
                     for holding in self._pages[page].values()
                     if metric in holding.series
-                    for labels, (value, born, _, zero_until) in holding.series[metric].items()
+                    for series in holding.series[metric].values()
                 ]
                 if points:
-                    blocks[page] = make_block(metric, points)
+                    blocks[page] = make_block(metric, points, blocks.get(page))
                 else:
                     blocks.pop(page, None)
             families[metric] = make_family(list(blocks.values()))
         self._stale, self._never_shown = {}, set()
         self._snapshot = {metric: family for metric, family in families.items() if family.blocks}
         return self._snapshot
-
-    def _update(self, key: SeriesKey, value: Value, now: float) -> None:
-        series, metric = self._get(key), key[1]
-        if series is None:
-            if self._limit.admits(metric):
-                self._never_shown.add(key)
-                if any(len(text) == LONGEST_LABEL and text[-17] == "~" for _, text in (("", key[0].name), *key[2])):
-                    self._limit.cut += 1
-                warms_up = self._warm_up and not isinstance(metric, Gauge)
-                self.put(key, Series(value, now, now, now + self._warm_up if warms_up else None))
-        elif _is_fading(metric, series):
-            self.put(key, Series(value, series.born, now, None))
-        elif value != series.value or now - series.touched > DAY:
-            self.put(key, Series(value, series.born, now, series.zero_until))
 
     def _get(self, key: SeriesKey) -> Series | None:
         holding = self._holdings.get(key[0])
@@ -265,7 +275,3 @@ def _is_fading(metric: Metric, series: Series) -> bool:
 
 def zero(metric: Metric) -> Value:
     return Distribution((0,) * (len(metric.buckets) + 1), 0.0) if isinstance(metric, Histogram) else 0.0
-
-
-def _shown(metric: Metric, series: Series) -> Value:
-    return series.value if series.zero_until is None else zero(metric)

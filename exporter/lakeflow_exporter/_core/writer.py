@@ -22,6 +22,7 @@ from lakeflow_exporter._core.notices import (
     Unsettled,
     Used,
 )
+from lakeflow_exporter._core.pending import Pending
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.seen import KEEP_IDS, Seen
 from lakeflow_exporter._core.snapshot import Snapshot
@@ -71,10 +72,11 @@ class Writer:
         self._clock = clock
         self._lock = threading.Lock()
         self._changes = Changes()
+        self._pending = Pending()
         self._contexts: dict[tuple[Subject, str], WriterContext] = {}
         self._handlers: dict[type[Record], list[tuple[str, Handler[Any]]]] = {}
         self._cursors: dict[str, dict[str, Any]] = {}
-        self._fingerprints: dict[Subject, int] = {}
+        self._fingerprints: dict[Subject, tuple[int, float]] = {}
         self._tidied = -math.inf
         self.on_commit: Callable[[Changes], None] = lambda changes: None
 
@@ -95,6 +97,11 @@ class Writer:
         with self._lock:
             return self._cursor(feed)
 
+    def fingerprint(self, subject: Subject) -> int | None:
+        """Of the object's definition, while that stands and is not due to be handed to the collectors again."""
+        fingerprint, day = self._fingerprints.get(subject, (None, None))
+        return fingerprint if day == self._clock.now() // DAY else None
+
     def settle_the_start(self, skew: float) -> None:
         with self._lock:
             if self.starts.provisional:
@@ -110,6 +117,7 @@ class Writer:
                 self._set_cursor(feed, key, value)
             for record in batch.records:
                 self._take(feed, record, isinstance(batch, HistoryBatch), now)
+            self._pending.move(self._store, now)
             if batch.complete_until is not None:
                 self.complete_until[feed] = self._changes.notes["complete", feed] = batch.complete_until
                 self._seen.settle(feed, WORKSPACE, batch.complete_until - KEEP_IDS, now, self._changes)
@@ -190,7 +198,7 @@ class Writer:
         entry = self._name(subject, definition.name, now)
         # A job's `get` always tells who it runs as, but its listing may not.
         definition = replace(definition, run_as=definition.run_as or entry.run_as)
-        fingerprint = hash((repr(definition), now // DAY))  # daily, so that what is defined never expires as idle
+        fingerprint = (hash(repr(definition)), now // DAY)  # daily, so that what is defined never expires as idle
         if self._fingerprints.get(subject) == fingerprint:
             return
         watched = self._policy.watches(definition)
@@ -207,6 +215,7 @@ class Writer:
     def _name(self, subject: Subject, name: str, now: float) -> Entry:
         name = cut(name)
         if (entry := self.catalog.get(subject)) and entry.name != name:
+            self._pending.move(self._store, now)
             self._store.rename(Owner(subject, entry.name), Owner(subject, name), now)
         return self.catalog.name(subject, name, self._policy.has_filters)
 
@@ -224,6 +233,7 @@ class Writer:
 
     def _clear(self, subject: Subject, now: float) -> None:
         """Let go of all that is held about an object, apart from its entry in the catalog."""
+        self._pending.move(self._store, now)
         if entry := self.catalog.get(subject):
             self._store.retire_all(Owner(subject, entry.name), now)
         self._fingerprints.pop(subject, None)
@@ -239,7 +249,7 @@ class Writer:
             context = self._contexts.get((record.subject, collector))
             if context is None:
                 context = WriterContext(
-                    collector, owner, now, self._selection.metrics, self._store, self._state, self.catalog
+                    collector, owner, now, self._selection.metrics, self._pending, self._state, self.catalog
                 )
                 self._contexts[record.subject, collector] = context
             context.owner, context.counts = owner, counts

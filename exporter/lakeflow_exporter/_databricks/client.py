@@ -4,6 +4,7 @@ import random
 import re
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -165,7 +166,9 @@ class Client:
                 raise self._connect_error from None
             self._workspace_id = self._health.workspace_id = self.settings.workspace_id or config.workspace_id
             self._authenticate = config.authenticate
-            self._api = api = ApiClient(config)
+            api = ApiClient(config)
+            _read_the_environment_once(api, self.host)
+            self._api = api
             return api
 
     def _sdk_config(self) -> Config:
@@ -248,6 +251,14 @@ class _Login(CredentialsStrategy):
             session.mount(cfg.discovery_url, self._probe)
             session.get(cfg.discovery_url)
         return self._sdk_login(cfg)
+
+
+def _read_the_environment_once(api: ApiClient, host: str) -> None:
+    """`requests` searches all of it for proxies at each request, which is a fifth of a request's CPU."""
+    with suppress(AttributeError):  # the session is private to the SDK, and all works without this
+        session = api._api_client._session
+        found = session.merge_environment_settings(host, {}, None, None, None)
+        session.proxies, session.verify, session.trust_env = found["proxies"], found["verify"], False
 
 
 def _lacks_a_grant(error: sdk.PermissionDenied, said: str) -> bool:

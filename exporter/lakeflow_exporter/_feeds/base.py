@@ -33,6 +33,7 @@ class FeedSource:
         self.settings = client.settings
         self.cursor = writer.cursor(feed)
         self.catalog = writer.catalog
+        self.fingerprint = writer.fingerprint
         self.now = clock.now
         self.sleep = clock.sleep
         self.link = client.link

@@ -16,11 +16,12 @@ from lakeflow_exporter._errors import ForbiddenError, NotFoundError
 from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.fields import iso
 from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.recent import Recent
 from lakeflow_exporter._feeds.rounds import Faults
 from lakeflow_exporter._feeds.updates import UpdateReader, finished
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
-from lakeflow_exporter.records import PipelineHidden, Record, Subject, Update, UpdateOutcomes
+from lakeflow_exporter.records import FlowProgress, PipelineHidden, Record, Subject, Update, UpdateOutcomes
 
 LATENESS = 5 * MINUTE
 SWEEP_EVERY_POLLS = 8
@@ -55,6 +56,7 @@ class EventsFeed(BundledFeed):
         super().__init__(source, lookup, config)
         self._reader = UpdateReader(source, lookup)
         self._faults = Faults()
+        self._progress = Recent(5000)
         self._refused_at: dict[Subject, float] = {}
         self._sweep_every = SWEEP_EVERY_POLLS * self.interval
 
@@ -120,7 +122,8 @@ class EventsFeed(BundledFeed):
 
         query = {"filter": f"timestamp >= '{iso(max(window.start, live_from))}'", "order_by": "timestamp asc"}
         for raws in self._reader.event_pages(subject, PAGE_SIZE, query):
-            events, ended, reached = self._reader.read_events(subject, raws)
+            news = [raw for raw in raws if f"{subject.id}/{raw.get('id')}" not in self._progress]
+            events, ended, reached = self._reader.read_events(subject, news)
             for update in ended:
                 place.owed.pop(update.update_id, None)
                 if (update.start or now) > place.listed_until:
@@ -132,6 +135,7 @@ class EventsFeed(BundledFeed):
                 outcomes = [UpdateOutcomes(subject=subject, updates=tuple(ended))] if ended else []
                 # With no sign, a poll that fails on a later page is taken up again.
                 yield Batch([*events, *ends, *outcomes], {key: asdict(place) | {"sign": ""}})
+                self._progress.add(f"{subject.id}/{event.key}" for event in events if isinstance(event, FlowProgress))
 
         place.window, place.sign = window.cursor(now), _sign(latest)
         settled = Settled(subject=subject, time=place.window["swept"] - LATENESS - 1)

@@ -22,7 +22,7 @@ def as_object(value: object, name: str = "the record") -> Json:
 def child(raw: Json, *path: str) -> Json:
     for key in path:
         value = raw.get(key)
-        raw = {} if value is None else as_object(value, key)
+        raw = value if type(value) is dict else {} if value is None else as_object(value, key)
     return raw
 
 
@@ -32,7 +32,10 @@ def children(raw: Json, key: str) -> list[Json]:
         return []
     if not isinstance(value, list):
         raise UnreadableError(f"{key} is no list")
-    return [as_object(item, f"an item of {key}") for item in value]
+    for item in value:
+        if not isinstance(item, dict):
+            raise UnreadableError(f"an item of {key} is no object")
+    return value
 
 
 def text(raw: Json, key: str) -> str | None:
@@ -73,7 +76,10 @@ def word(raw: Json, key: str) -> str | None:
 
 def number(raw: Json, key: str) -> float | None:
     """Spark writes a negative one for "unknown"."""
-    result = signed(raw, key)
+    value = raw.get(key)
+    if value is None:
+        return None
+    result = float(value) if type(value) is int and 0 <= value < 2**64 else signed(raw, key)
     return result if result is not None and result >= 0 else None
 
 

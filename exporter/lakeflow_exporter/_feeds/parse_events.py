@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from lakeflow_exporter._errors import one_line
@@ -36,6 +35,7 @@ from lakeflow_exporter.records import (
     UpdateStarted,
 )
 
+_NO_BACKLOG = Backlog()
 _PLACEHOLDER_FLOWS = "pipelines.flowTimeMetrics."
 _CLASS_IN_MESSAGE = re.compile(r"\[([A-Z][A-Z0-9]*(?:[_.][A-Z0-9]+)+)\]|^\[([A-Z]{4,})\]")
 _SQL_STATE_IN_MESSAGE = re.compile(r"SQLSTATE: ([0-9A-Z]{5})\b")
@@ -106,13 +106,13 @@ def details(raw: Json) -> Json:
 
 def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowProgress:
     metrics, quality, status = (child(progress, "metrics"), child(progress, "data_quality"), text(progress, "status"))
-    by_source: dict[str, list[Backlog]] = {}
+    sources: dict[str, Backlog] = {}
+    backlog = _NO_BACKLOG
     for source in children(metrics, "source_metrics"):
-        name = source_name(text(source, "source_name") or words.UNKNOWN)
-        by_source.setdefault(name, []).append(_backlog(source))
-    sources = {name: _total(readings) for name, readings in by_source.items()}
-    own, of_sources = _backlog(metrics), _total(list(sources.values()))
-    backlog = Backlog(*(summed if given is None else given for given, summed in zip(own, of_sources, strict=True)))
+        name, reading = source_name(text(source, "source_name") or words.UNKNOWN), _backlog(source)
+        sources[name], backlog = _total(sources.get(name, _NO_BACKLOG), reading), _total(backlog, reading)
+    if (own := _backlog(metrics)) != backlog:
+        backlog = Backlog(*[summed if given is None else given for given, summed in zip(own, backlog, strict=True)])
     return FlowProgress(
         **common,
         flow=flow,
@@ -131,7 +131,7 @@ def _flow_progress(common: dict[str, Any], flow: str, progress: Json) -> FlowPro
             )
             for item in children(quality, "expectations")
         ),
-        backlog=backlog if any(figure is not None for figure in backlog) else None,
+        backlog=None if backlog == _NO_BACKLOG else backlog,
         sources=tuple(sources.items()),
         latency=seconds(child(progress, "streaming_metrics"), "stream_latency_ms"),
     )
@@ -181,14 +181,21 @@ def _cluster_resources(common: dict[str, Any], report: Json) -> ClusterReport:
 
 
 def _backlog(raw: Json) -> Backlog:
-    return Backlog(*(number(raw, f"backlog_{unit}") for unit in Backlog._fields))
+    return Backlog(
+        bytes=number(raw, "backlog_bytes"),
+        records=number(raw, "backlog_records"),
+        files=number(raw, "backlog_files"),
+        seconds=number(raw, "backlog_seconds"),
+    )
 
 
-def _total(readings: Sequence[Backlog]) -> Backlog:
+def _total(first: Backlog, second: Backlog) -> Backlog:
     """Amounts add up, but sources wait side by side, so the time is the longest."""
+    if first is _NO_BACKLOG:
+        return second
     totals = []
-    for unit in Backlog._fields:
-        reported = [figure for reading in readings if (figure := getattr(reading, unit)) is not None]
+    for unit, *figures in zip(Backlog._fields, first, second, strict=True):
+        reported = [figure for figure in figures if figure is not None]
         totals.append((max(reported) if unit == "seconds" else sum(reported)) if reported else None)
     return Backlog(*totals)
 

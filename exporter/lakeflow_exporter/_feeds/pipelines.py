@@ -37,6 +37,7 @@ class PipelinesFeed(BundledFeed):
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)
         self._reader = UpdateReader(source, lookup)
+        self._parsed: dict[Subject, tuple[Json, _Status]] = {}  # most are listed just as before
         self._faults = Faults()
 
     def poll(self) -> Iterator[Batch]:
@@ -49,6 +50,7 @@ class PipelinesFeed(BundledFeed):
             listed |= {status.subject: status.updates for status in statuses}
             yield Batch([Named(subject=status.subject, name=status.name) for status in statuses])
         self.stretch(requests)
+        self._parsed = {subject: self._parsed[subject] for subject in listed}
         self.lookup.latest_updates = listed
         yield Batch([Listed(subject=WORKSPACE, kind="pipeline", time=began)])
         with self._faults.poll():
@@ -60,8 +62,10 @@ class PipelinesFeed(BundledFeed):
 
     def _status(self, raw: Json) -> _Status:
         subject = Subject("pipeline", required(raw, "pipeline_id"))
-        updates = tuple(self._reader.parse(subject, update) for update in children(raw, "latest_updates"))
-        return _Status(subject, text(raw, "name") or subject.id, updates)
+        if subject not in self._parsed or self._parsed[subject][0] != raw:
+            updates = tuple(self._reader.parse(subject, update) for update in children(raw, "latest_updates"))
+            self._parsed[subject] = raw, _Status(subject, text(raw, "name") or subject.id, updates)
+        return self._parsed[subject][1]
 
     def _active(self, subject: Subject, updates: tuple[Update, ...]) -> Iterator[Batch]:
         # A pipeline runs one update at a time, and may have a newer one queued.

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from lakeflow_exporter._clock import DAY, HOUR, MINUTE
+from lakeflow_exporter._config import Config
 from lakeflow_exporter._core.notices import Settled
 from lakeflow_exporter._databricks.budget import Priority
-from lakeflow_exporter._feeds.base import BundledFeed, Query
+from lakeflow_exporter._feeds.base import BundledFeed, FeedSource, Query
 from lakeflow_exporter._feeds.fields import Json, instant, millis, required
+from lakeflow_exporter._feeds.lookup import Lookup
 from lakeflow_exporter._feeds.query_reader import QueryReader
+from lakeflow_exporter._feeds.recent import Recent
 from lakeflow_exporter._feeds.window import Window
 from lakeflow_exporter._plugin import Batch
 from lakeflow_exporter.records import WORKSPACE
@@ -29,6 +32,10 @@ class QueriesFeed(BundledFeed):
     priority = Priority.LISTING
     needs = ("jobs", "pipelines")
 
+    def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
+        super().__init__(source, lookup, config)
+        self._final = Recent(5000)
+
     def poll(self) -> Iterator[Batch]:
         now, source = self.source.now(), self.source
         cursor = source.cursor.get("window")
@@ -40,7 +47,9 @@ class QueriesFeed(BundledFeed):
             # The last slice ends an hour from now, in case the service's clock is ahead.
             for page in self._pages(_started(start, end or now + HOUR), _WITH_METRICS):
                 window.found += len(page)
-                yield self._batch(page, now)
+                news = {mark: raw for raw in page if (mark := _mark(raw)) not in self._final}
+                yield self._batch(list(news.values()), now)
+                self._final.add(mark for mark, raw in news.items() if _is_final(raw))
             settled = Settled(subject=WORKSPACE, time=(end or now) - KEEP_IDS - SWEEP_EVERY_POLLS * self.interval)
             yield Batch([settled], {"window": window.cursor(end or now)}, complete_until=end or now)
 
@@ -83,6 +92,11 @@ class QueriesFeed(BundledFeed):
 
 def _started(start: float, end: float) -> Query:
     return {"query_start_time_range": {"start_time_ms": millis(start), "end_time_ms": millis(end)}}
+
+
+def _mark(raw: Json) -> str:
+    """Figures may still be added to a query that is final."""
+    return f"{raw.get('query_id')} {raw.get('is_final')} {hash(repr(raw.get('metrics')))}"
 
 
 def _is_final(raw: Json) -> bool:

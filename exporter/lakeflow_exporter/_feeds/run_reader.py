@@ -26,6 +26,7 @@ class RunReader:
         self._source = source
         self._lookup = lookup
         self._active_histories: LRUCache[tuple[str, int], object] = LRUCache(2000)
+        self._active: LRUCache[str, tuple[int, Run]] = LRUCache(2000)  # most are listed just as before
 
     def pages(self, query: Query) -> Iterator[list[Json]]:
         query = {**query, "limit": PAGE_SIZE, "expand_tasks": True}
@@ -41,9 +42,14 @@ class RunReader:
         if text(raw, "job_run_id") not in (None, numeric_id(raw, "run_id")):  # a task run looks like a job run
             return None
         subject = self._lookup.job_of(self._source, raw)
-        return (
-            JobRun(subject, parse_run(make_whole(raw))) if subject and self._source.catalog.watches(subject) else None
-        )
+        if not subject or not self._source.catalog.watches(subject):
+            return None
+        whole, run_id = make_whole(raw), numeric_id(raw, "run_id")
+        mark, before = hash(repr(whole)), self._active.pop(run_id, None)
+        run = before[1] if before and before[0] == mark else parse_run(whole)
+        if run.state:
+            self._active[run_id] = mark, run
+        return JobRun(subject, run)
 
     def _made_whole(self, raw: Json) -> Json:
         run_id, keys = numeric_id(raw, "run_id"), [text(task, "task_key") for task in children(raw, "tasks")]

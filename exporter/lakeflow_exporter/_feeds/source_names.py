@@ -1,6 +1,7 @@
 """Spark's description of a stream's source, as a label."""
 
 import re
+from functools import lru_cache
 
 from lakeflow_exporter._labels import cut
 
@@ -27,7 +28,12 @@ _TYPES = {
 
 
 def source_name(description: str) -> str:
-    return _LEFT_OUT.sub("", cut(description))
+    return _without_secrets(cut(description))
+
+
+@lru_cache(maxsize=1024)
+def _without_secrets(description: str) -> str:
+    return _LEFT_OUT.sub("", description)
 
 
 def source_type(description: str) -> str:

@@ -17,7 +17,7 @@ from lakeflow_exporter._outputs.web_http import Reply, Request, Server, page
 
 # Open to all: Kubernetes' probes cannot log in, and these tell nothing of a workspace.
 _PROBES = ("/-/healthy", "/-/ready")
-_GZIP_HEADER_BYTES = 10
+_CHUNKS_PER_WRITE = 256
 
 
 class WebServer:
@@ -74,7 +74,7 @@ class WebServer:
         headers = {"Content-Type": content_type, "Vary": "Accept, Accept-Encoding"}
         if not gzip_accepted(request.headers.get("Accept-Encoding", "")):
             return Reply(HTTPStatus.OK, headers, text.size, text.plain())
-        # The snapshot's own chunks, not joined: a scraper that stops reading then holds no copy of the body.
-        frame = text._replace(chunks=()).gzip()
-        body = [frame[:_GZIP_HEADER_BYTES], *text.chunks, frame[_GZIP_HEADER_BYTES:]]
-        return Reply(HTTPStatus.OK, headers | {"Content-Encoding": "gzip"}, sum(map(len, body)), body)
+        # Joined bit by bit: a scraper that stops reading then holds no copy of the body.
+        chunks = text.gzip_chunks()
+        body = (b"".join(chunks[n : n + _CHUNKS_PER_WRITE]) for n in range(0, len(chunks), _CHUNKS_PER_WRITE))
+        return Reply(HTTPStatus.OK, headers | {"Content-Encoding": "gzip"}, sum(map(len, chunks)), body)
