@@ -1,0 +1,83 @@
+"""A state file of each format opens whole, and counting goes on from it.
+
+The samples are never changed, and so neither are the ids and times of `scenario`. For a new format, add a sample:
+
+    PYTHONPATH=tests python tests/test_state_formats.py
+"""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from lakeflow_exporter._core.state_file import FORMAT_VERSION
+from lakeflow_simulator.jobs import Task
+from lakeflow_simulator.volumes import VOLUME
+from lakeflow_simulator.warehouse import WAREHOUSE_ID
+from programs import ROOT
+from rig import DAY, HOUR, MINUTE, T0, Metrics, Rig
+
+STOP = T0 + 10 * MINUTE
+SAVED = r"(?m)^lakeflow_(?!exporter_|up\b|workspace_info).*\n"  # the exporter's own metrics start again
+WORKSPACE = {"warehouse_id": WAREHOUSE_ID, "sql_transport": "rest", "stream_volume": VOLUME}
+
+
+def scenario(ws):
+    """Of each kind, something ends before the stop, and something lasts over it."""
+    hourly = {"quartz_cron_expression": "21 13 * * * ?", "timezone_id": "UTC"}
+    job = ws.add_job("orders", tags={"team": "sales", "lakeflow_deadline": "06:00"}, schedule=hourly)
+    for days in range(1, 7):
+        ws.add_run(job, T0 - days * DAY, 60)
+    ws.add_run(job, T0 + 1, 60, "FAILED", tasks=[Task("main", 0, 30, "FAILED"), Task("main", 30, 30, "FAILED")])
+    run = ws.add_run(job, STOP - 100, 200, "FAILED")
+    ws.add_run("submitted", T0 + 1, 5)
+    ws.add_query(STOP - 90, 5, task=(run, "main"), rows_read_count=1)
+    ws.add_query(STOP - 80, 100, task=(run, "main"), rows_read_count=10)
+    ws.billing.add_price("SQL", 0.5)
+    ws.billing.add_usage(T0 - DAY, 8, "SQL", job_id=job.job_id)
+    pipeline = ws.add_pipeline("clicks")
+    for start, rows in ((T0 + 1, 1), (STOP - 100, 10)):
+        update = pipeline.add_update(start, 200)
+        for time in (start + 50, start + 150):
+            update.flow(time, "f", num_output_rows=rows, expectations={"e": (rows, 0)}, backlog_bytes=7)
+    return run
+
+
+def start_stream(ws, run):
+    """Apart, as a volume's file shows at once."""
+    stream = ws.add_stream(run, "s", STOP - 90)
+    stream.batch(STOP - 60, 3, {"DeltaSource[a]": {"numBytesOutstanding": 5}})
+    return stream
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_it_opens_whole_and_counting_goes_on(rig, version, log):
+    sample, stream = ROOT / f"tests/formats/state-{version}", start_stream(rig.ws, scenario(rig.ws))
+    shutil.copy(sample / "test.sqlite", rig.folder)
+    rig.clock.time = STOP
+    rig.start(poll=False, state_dir=rig.folder, workspace=WORKSPACE)
+    shown, then = rig.scrape().samples, Metrics((sample / "metrics.txt").read_text()).samples
+    assert (len(then) > 100, [series for series in then if series not in shown], log()) == (True, [], [])
+
+    stream.batch(STOP + 30, 4, {"DeltaSource[a]": {"numBytesOutstanding": 6}})
+    rig.poll(5 * MINUTE)
+    m = rig.poll(4 * HOUR)  # the tables now bring the same events and queries again
+    assert m.by("job_name", "job_runs_total") == {"orders": 2, "submitted": 1}
+    assert (m("job_consecutive_failures", job_name="orders"), m("task_retries_total")) == (2, 1)
+    assert (m("pipeline_updates_total"), m("flow_output_rows_total"), m("stream_input_rows_total")) == (2, 22, 7)
+    assert m("expectation_last_update_records", outcome="passed") == 20
+    assert (m("query_rows_read_total"), m("task_last_run_queries")) == (11, 2)
+    assert set(m.by("feed", "exporter_feed_up").values()) == {1}
+    assert not [request for request in rig.requests("runs/list") if "job_id" in request.params.values]  # history
+
+
+if __name__ == "__main__":
+    (new := ROOT / f"tests/formats/state-{FORMAT_VERSION}").mkdir()
+    with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as maker:
+        last_run = scenario(maker.ws)
+        maker.start(state_dir=new, workspace=WORKSPACE)
+        maker.run_for(STOP - T0 - MINUTE)
+        start_stream(maker.ws, last_run)
+        (new / "metrics.txt").write_text("".join(re.findall(SAVED, maker.run_for(MINUTE).text)))
