@@ -67,13 +67,13 @@ class Site:
     def check_scrape(self, exporter):
         """A new counter shows 0 while it warms up, so here the last two minutes may be missing."""
         text, now = text_of(scrape(exporter.url)[1]), time.time()
-        complete = re.findall(r'last_success_timestamp_seconds\{feed="(?:runs|events|queries)".*\} (\S+)', text)
-        assert now - min(map(float, complete)) < 3 * POLL_INTERVAL
+        complete = complete_until(text)
+        assert now - complete < 3 * POLL_INTERVAL, f"the feeds are {now - complete:.0f} seconds behind"
 
         def values(metric):
             return re.findall(rf"^lakeflow_{metric}\{{.*\}} (\S+)$", text, re.MULTILINE)
 
-        self._check(values, min(map(float, complete)) - WARM_UP - POLL_INTERVAL, now)
+        self._check(values, complete - WARM_UP - POLL_INTERVAL, now)
         return text
 
     def check_state(self, stopped_at):
@@ -96,6 +96,11 @@ class Site:
         for metric in most:
             counted = sum(map(float, values(metric)))
             assert least[metric] <= counted <= most[metric], (metric, least[metric], counted, most[metric])
+
+
+def complete_until(text):
+    times = re.findall(r'last_success_timestamp_seconds\{feed="(?:runs|events|queries)".*\} (\S+)', text)
+    return min(map(float, times))
 
 
 def result_of(function, *arguments):
@@ -166,9 +171,10 @@ def start_up(*command):
 def measure(scale, seconds, folder):
     with ExitStack() as running, ThreadPoolExecutor(len(SIZES)) as side_by_side:
         sites = {
-            name: Site(running, folder / name, share * scale, count, length=3 * seconds + 2400)
+            name: Site(running, folder / name, share * scale, count, length=3 * seconds + 3000)
             for name, (share, count) in SIZES.items()
         }
+        settle = min(SETTLE, 1.1 * seconds)
         large, scraped = sites["large"], folder / "scrape.txt"
         otlp = {"OTEL_EXPORTER_OTLP_ENDPOINT": running.enter_context(apart(processes.receiver)).receive()}
         say("Reading a day of each workspace")
@@ -182,7 +188,7 @@ def measure(scale, seconds, folder):
                     *(others.enter_context(serving(s.config)) for s in sites.values() if s is not large),
                 ]
                 scraped.write_text(text_of(scrape(exporter.url)[1]))
-                settled = time.monotonic() + min(SETTLE, 1.1 * seconds)
+                settled = time.monotonic() + settle
                 a = baseline_a(scraped)
                 time.sleep(max(0, settled - time.monotonic()))
                 say(f"The steady state of each size; the large one is process {exporter.pid}")
@@ -191,13 +197,16 @@ def measure(scale, seconds, folder):
             for site in sites.values():
                 if site is not large:
                     site.check_state(time.time())
+            say(f"{a} {sizes}")
             say("Four scrapers")
             scrape_time, delay = under_load(large, exporter, seconds)
+        say(f"{scrape_time} {delay}")
         say("The same, while pushing over OTLP")
-        with serving(large.config, otlp | {"OTEL_METRIC_EXPORT_INTERVAL": "15000"}) as exporter:
-            time.sleep(POLL_INTERVAL)
-            pushing_scrape_time, pushing_delay = under_load(large, exporter, min(seconds, 90))
+        with serving(large.config, otlp) as exporter:
+            time.sleep(settle)
+            pushing_scrape_time, pushing_delay = under_load(large, exporter, min(seconds, 120))
         large.check_state(time.time())
+        say(f"{pushing_scrape_time} {pushing_delay}")
         say("One OTLP export, baseline B, catching up, and --help")
         os.environ.update(otlp)
         jobs = [(in_process.otlp_export, large.config), (baselines.otel_instruments, scraped)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from lakeflow_exporter._clock import HOUR, MINUTE, WorkspaceClock
 from lakeflow_exporter._collectors import Selection
 from lakeflow_exporter._config import Config, WorkspaceConfig
-from lakeflow_exporter._core.notices import Notice
+from lakeflow_exporter._core.notices import Notice, UrgentBatch
 from lakeflow_exporter._core.policy import Policy
 from lakeflow_exporter._core.seen import Seen
 from lakeflow_exporter._core.starts import Starts
@@ -36,7 +36,7 @@ from lakeflow_exporter._sql.warehouse import Warehouse
 from lakeflow_exporter.records import Record
 
 READY_AFTER = ("jobs", "runs", "pipelines")
-PUBLISH_EVERY = 0.5
+PUBLISH_EVERY = 2
 
 Progress = Callable[[Sequence[Record]], None]
 
@@ -114,7 +114,7 @@ class Workspace:
             for batch in islice(feed.poll(), most):
                 self.writer.write(name, batch)
                 progress([record for record in batch.records if not isinstance(record, Notice)])
-                if batch.complete_until is not None:
+                if batch.complete_until is not None or isinstance(batch, UrgentBatch):
                     self._publish(name)
         except Exception as raised:
             error = raised
@@ -208,7 +208,7 @@ class Workspace:
     def _keep_bursting(self, bursts: Bursts) -> None:
         """Rows are joined to jobs and pipelines, so the first burst waits until those have been asked for."""
         listings = [feed for name, feed in self.health.feeds.items() if name in ("jobs", "pipeline_settings")]
-        while not self._stopping.wait(PUBLISH_EVERY):
+        while not self._stopping.wait(0.5):
             if self.health.up and all(feed.up is not None for feed in listings):
                 bursts.run_if_due(self.poll)
 

@@ -15,8 +15,8 @@ _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LAST_BLOCK = b"\x03\0"
 _RAW = -zlib.MAX_WBITS
 # CRC-32 works on polynomials with their bits reversed.
-_POLYNOMIAL = 0xEDB88320
 _ONE = 0x80000000
+_LOW_BITS, _ZERO_DIGITS = int.from_bytes(b"\1" * 64), int.from_bytes(b"0" * 64)
 _GROUP = 8
 
 
@@ -59,10 +59,7 @@ def _combine(checksums: tuple[tuple[int, int], ...]) -> tuple[int, int]:
 
 
 def _multiply(a: int, b: int) -> int:
-    product = 0
-    while a:
-        if a & _ONE:
-            product ^= b
-        a = (a << 1) & 0xFFFFFFFF
-        b = (b >> 1) ^ _POLYNOMIAL if b & 1 else b >> 1
-    return product
+    """With a byte for each bit, a plain product carries nothing over. zlib then reduces its upper terms."""
+    first, second = int.from_bytes(f"{a:b}".encode()) & _LOW_BITS, int.from_bytes(f"{b:b}".encode()) & _LOW_BITS
+    product = int((first * second & _LOW_BITS | _ZERO_DIGITS).to_bytes(64), 2) << 1
+    return product >> 32 ^ zlib.crc32(bytes(4), ~product & 0xFFFFFFFF) ^ 0xFFFFFFFF

@@ -64,3 +64,8 @@ class Settled(Notice):
 @dataclass(frozen=True, slots=True)
 class HistoryBatch(Batch):
     """Its events fill gauges only."""
+
+
+@dataclass(frozen=True, slots=True)
+class UrgentBatch(Batch):
+    """It shows at once, as a page may wait for it."""

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 
 from lakeflow_exporter._clock import DAY, MINUTE
 from lakeflow_exporter._config import Config
+from lakeflow_exporter._core.notices import UrgentBatch
 from lakeflow_exporter._databricks.budget import Priority
 from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundError
 from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
@@ -67,7 +68,8 @@ class RunsFeed(BundledFeed):
         for page in self._reader.pages({"active_only": True}):
             self._take_page(page)
         self._ask_after_those_that_left(window.sweeps)
-        yield self._batch()
+        ended = self._batch()
+        yield UrgentBatch(ended.records, ended.cursor)
         if not self._error:
             yield self._idle_continuous_jobs()
 
