@@ -141,13 +141,13 @@ def _of_fleet(kind: str, runs: str) -> list[Panel]:
     slowest = _fleet(f"{kind}_{runs[:-1]}_duration_seconds", 'window="7d", stat="p95"', by)
     return [
         table(
-            f"{kind.title()}s that fail most",
+            f"{kind.title()}s that failed most in 7 days",
             f"The share of {runs} in 7 days.",
             f"{failed} / {ended}",
             "Failed",
             "percentunit",
         ),
-        table(f"Slowest {kind}s", "The p95 of 7 days.", slowest, "p95", "s"),
+        table(f"Slowest {kind}s of 7 days", "The p95 of 7 days.", slowest, "p95", "s"),
     ]
 
 
@@ -164,7 +164,7 @@ FLEET = Dashboard(
             3,
             [
                 count("Other workspaces", "With a run in the last day.", f"group by (workspace_id) ({_ALL_RUNS})"),
-                number("Their runs", "In the last day.", f"sum({_ALL_RUNS})"),
+                number("Their runs in a day", "In the last day.", f"sum({_ALL_RUNS})"),
                 number(
                     "Own jobs not visible",
                     "The exporter's identity lacks CAN_VIEW on them, so their failures cannot page.",

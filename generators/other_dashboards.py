@@ -164,9 +164,10 @@ HEALTH = Dashboard(
                 ),
                 graph(
                     "Feed lag",
-                    "Time since the instant up to which each feed is complete.",
+                    "Time since the instant up to which each feed is complete. Tables are hours behind.",
                     "s",
                     {"{{workspace}} {{feed}}": f"topk(20, {_LAG})"},
+                    logarithmic=True,
                 ),
             ],
         ),

@@ -129,13 +129,22 @@ def count(title: str, description: str, expr: str, alarm: str = "") -> Panel:
     return number(title, description, f"count({expr}) or 0 * count(lakeflow_up{{{W}}})", alarm=alarm)
 
 
-def graph(title: str, description: str, unit: str, queries: Mapping[str, str], stacked: bool = False) -> Panel:
+def graph(
+    title: str,
+    description: str,
+    unit: str,
+    queries: Mapping[str, str],
+    stacked: bool = False,
+    logarithmic: bool = False,
+) -> Panel:
     panel = _base(timeseries.Panel(), title, description, unit, queries, instant=False)
     legend = common.VizLegendOptions().show_legend(True).display_mode(styles.LegendDisplayMode.LIST)
     panel.legend(legend.placement(styles.LegendPlacement.BOTTOM)).min(0).fill_opacity(30 if stacked else 0)
     panel.show_points(styles.VisibilityMode.NEVER).line_width(1)
     if stacked:
         panel.stacking(common.StackingConfig().mode(styles.StackingMode.NORMAL))
+    if logarithmic:
+        panel.min(1).scale_distribution(common.ScaleDistributionConfig().type(styles.ScaleDistribution.LOG).log(10))
     return _with_drill_down(panel, queries)
 
 
