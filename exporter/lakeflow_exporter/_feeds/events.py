@@ -56,7 +56,7 @@ class EventsFeed(BundledFeed):
         super().__init__(source, lookup, config)
         self._reader = UpdateReader(source, lookup)
         self._faults = Faults()
-        self._progress = Recent(5000)
+        self._progress = Recent(source.now)
         self._refused_at: dict[Subject, float] = {}
         self._sweep_every = SWEEP_EVERY_POLLS * self.interval
 

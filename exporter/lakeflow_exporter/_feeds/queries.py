@@ -34,7 +34,7 @@ class QueriesFeed(BundledFeed):
 
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)
-        self._final = Recent(5000)
+        self._final = Recent(source.now)
 
     def poll(self) -> Iterator[Batch]:
         now, source = self.source.now(), self.source

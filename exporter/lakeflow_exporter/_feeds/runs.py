@@ -18,6 +18,7 @@ from lakeflow_exporter._errors import DatabricksError, ForbiddenError, NotFoundE
 from lakeflow_exporter._feeds.base import BundledFeed, FeedSource
 from lakeflow_exporter._feeds.fields import Json, millis
 from lakeflow_exporter._feeds.lookup import Lookup
+from lakeflow_exporter._feeds.recent import Recent
 from lakeflow_exporter._feeds.rechecks import complete_up_to
 from lakeflow_exporter._feeds.rounds import FAULTS_PER_POLL
 from lakeflow_exporter._feeds.run_reader import JobRun, RunReader, events_of
@@ -49,7 +50,7 @@ class RunsFeed(BundledFeed):
     def __init__(self, source: FeedSource, lookup: Lookup, config: Config) -> None:
         super().__init__(source, lookup, config)
         self._reader = RunReader(source, lookup)
-        self._listed: LRUCache[str, int] = LRUCache(20_000)  # spares reading a run again in the overlap
+        self._listed = Recent(source.now)
         self._lost: LRUCache[str, bool] = LRUCache(20_000)
         self._faults = 0
         self._last_failing_job = ""
@@ -78,10 +79,10 @@ class RunsFeed(BundledFeed):
             query = {"start_time_from": millis(start)} | ({"start_time_to": millis(end)} if end else {})
             for page in self._reader.pages(query):
                 window.found += len(page)
-                news = [raw for raw in page if self._listed.get(_id(raw)) != _mark(raw)]
-                self._take_page(news)
+                news = {mark: raw for raw in page if (mark := _mark(raw)) not in self._listed}
+                self._take_page(list(news.values()))
                 yield self._batch()
-                self._listed.update({_id(raw): _mark(raw) for raw in news})
+                self._listed.add(news)
             yield Batch(cursor={"window": window.cursor(end or now)})
             try:
                 if not self._error:
@@ -197,9 +198,8 @@ def _id(raw: Json) -> str:
     return str(raw.get("run_id"))
 
 
-def _mark(raw: Json) -> int:
+def _mark(raw: Json) -> str:
     """Changes when a run moves on, ends or is repaired."""
     tasks = raw.get("tasks")
-    return hash(
-        repr((raw.get("end_time"), raw.get("state"), raw.get("status"), isinstance(tasks, list) and len(tasks)))
-    )
+    stage = (raw.get("end_time"), raw.get("state"), raw.get("status"), isinstance(tasks, list) and len(tasks))
+    return f"{_id(raw)} {hash(repr(stage))}"
