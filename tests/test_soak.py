@@ -1,4 +1,4 @@
-"""Forty days in which jobs, pipelines, flows, streams and submitted names come and go."""
+"""Fifty days in which jobs, pipelines, flows, streams and submitted names come and go."""
 
 import gc
 import logging
@@ -13,6 +13,7 @@ from lakeflow_simulator.warehouse import WAREHOUSE_ID
 from rig import DAY, HOUR
 
 STEP = 2 * HOUR
+DAYS = 50
 
 
 def size_of(root, simulator):
@@ -34,7 +35,7 @@ def test_memory_series_and_the_state_file_level_off(rig, caplog):
     lasting_job, lasting_pipeline = ws.add_job("lasting"), ws.add_pipeline("lasting")
     more = {"warehouse_id": WAREHOUSE_ID, "sql_transport": "rest", "sql_feeds": ["event_table", "query_table"]}
     rig.start(state_dir=rig.folder, workspace={"stream_volume": VOLUME, **more})
-    for step in range(40 * DAY // STEP):
+    for step in range(DAYS * DAY // STEP):
         now, word = rig.now + 1, "".join(chance.choices("ghijklmnop", k=8))
         jobs.append(ws.add_job(f"job {word}", tags={"team": word}))
         pipelines.append(ws.add_pipeline(f"pipeline {word}"))
@@ -58,13 +59,15 @@ def test_memory_series_and_the_state_file_level_off(rig, caplog):
         ws.volume.files = {name: file for name, file in ws.volume.files.items() if file.modified > now - 3 * DAY}
         ws.forget_before(now - DAY)
         if (hours := (step + 1) * STEP // HOUR) % 24 == 0:
-            pages = rig.workspace.writer._state._db.execute("PRAGMA page_count").fetchone()[0]
-            sizes[hours // 24] = (rig.exporter.limit.held, size_of(rig.exporter, rig.sim), pages * 4096)
-    print({day: sizes[day] for day in (10, 20, 30, 37, 38, 39, 40)})
-    assert rig.scrape().total("job_runs_total", job_name="lasting") == 40 * DAY // STEP
-    # What is idle goes after 35 days, so until then all three grow; and after that, by under a fifth of that rate.
-    for figure in range(3):
-        before, after = (
-            (sizes[last][figure] - sizes[first][figure]) / (last - first) for first, last in ((20, 30), (37, 40))
-        )
-        assert after < before / 5, sizes
+            db = rig.workspace.writer._state._db
+            (pages,) = db.execute("PRAGMA page_count").fetchone()
+            tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            rows = sum(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for (table,) in tables)
+            sizes[hours // 24] = (rig.exporter.limit.held, size_of(rig.exporter, rig.sim), rows, pages * 4096)
+    print({day: sizes[day] for day in range(10, DAYS + 1, 10)})
+    assert rig.scrape().total("job_runs_total", job_name="lasting") == DAYS * DAY // STEP
+    # What is idle goes after 35 days, so until then all grow. After that only the file does, a little, as its pages
+    # settle to the fill that SQLite keeps under churn.
+    for figure, share in enumerate((1 / 50, 1 / 50, 1 / 50, 1 / 5)):
+        before, after = (sizes[day + 10][figure] - sizes[day][figure] for day in (20, 40))
+        assert after < share * before, sizes

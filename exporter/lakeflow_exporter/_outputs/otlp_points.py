@@ -36,7 +36,8 @@ def batches(view: View, started: float, now: float, deltas: Deltas | None = None
             point = change
         batch.setdefault(kind, []).append(point)
         points += 1
-        characters += sum(len(name) + len(str(value)) for name, value in (point.attributes or {}).items())
+        labels: Any = point.attributes
+        characters += len("".join([*labels, *labels.values()]))
         if points == MOST_POINTS or characters >= MOST_CHARACTERS:
             yield [_metric(kind, own, temporality) for kind, own in batch.items()]
             batch, points, characters = {}, 0, 0
