@@ -197,16 +197,13 @@ def measure(scale, seconds, folder):
             for site in sites.values():
                 if site is not large:
                     site.check_state(time.time())
-            say(f"{a} {sizes}")
             say("Four scrapers")
             scrape_time, delay = under_load(large, exporter, seconds)
-        say(f"{scrape_time} {delay}")
         say("The same, while pushing over OTLP")
         with serving(large.config, otlp) as exporter:
             time.sleep(settle)
             pushing_scrape_time, pushing_delay = under_load(large, exporter, min(seconds, 120))
         large.check_state(time.time())
-        say(f"{pushing_scrape_time} {pushing_delay}")
         say("One OTLP export, baseline B, catching up, and --help")
         os.environ.update(otlp)
         jobs = [(in_process.otlp_export, large.config), (baselines.otel_instruments, scraped)]
