@@ -93,7 +93,7 @@ def _try(workspace: Workspace, config: Config) -> Iterator[Row]:
         workspace.poll(feed, note, _MOST.get(feed, SAMPLE))
         if feed in ("jobs", "pipelines"):
             saw = Counter({feed: len(workspace.writer.catalog.entries(feed[:-1]))})
-        seen = ", ".join(f"{count:,} {noun}" for noun, count in saw.items())
+        seen = ", ".join(f"{noun}: {count:,}" for noun, count in saw.items())
         if health.error:
             yield Row(feed, "FAILED", seen or "nothing", health.error)
         else:
