@@ -52,6 +52,7 @@ def test_its_jobs_have_each_trouble(scrapes):
 def test_its_pipelines_have_each_trouble(scrapes):
     first, last = scrapes[0], scrapes[-1]
     assert first.total("pipeline_info") == 8
+    assert all(m.total("pipeline_last_failure_info", pipeline_name="suppliers_etl") == 1 for m in scrapes)
     growing = {"flow": "main.clickstream.events"}
     assert last("flow_backlog_bytes", **growing) > first("flow_backlog_bytes", **growing)
     bad = last.by("outcome", "expectation_records_total", dataset="main.customers.silver", expectation="valid_email")

@@ -89,7 +89,7 @@ def test_each_dashboard_is_drawn(tmp_path, look):
     with demo_prometheus(tmp_path) as (query, last):
         chosen = {
             "job": {"job_id": last.flag("job_info", job_name="partner_feed_import")["job_id"]},
-            "pipeline": {"pipeline_id": last.flag("pipeline_info", pipeline_name="suppliers_etl")["pipeline_id"]},
+            "pipeline": {"pipeline_id": last.flag("pipeline_info", pipeline_name="products_etl")["pipeline_id"]},
         }
         for name, board in BOARDS.items():
             results = {}

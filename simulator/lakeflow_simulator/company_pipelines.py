@@ -37,7 +37,7 @@ def stories(workspace: Workspace, chance: random.Random) -> Iterator[Story]:
     yield _continuous(workspace, chance, "payments", "finance", keeping_up)
     yield _triggered(workspace, chance, "orders", "sales", period=30)
     yield _triggered(workspace, chance, "customers", "marketing", period=60, bad_share=0.08)
-    yield _triggered(workspace, chance, "suppliers", "supply", period=60, fails=0.5)
+    yield _triggered(workspace, chance, "suppliers", "supply", period=60, fails=1)  # broken, so one always pages
     yield _triggered(workspace, chance, "products", "supply", period=120, fails=0.3)
     yield _triggered(workspace, chance, "features", "ml", period=300)
     yield _triggered(workspace, chance, "ledger", "finance", period=DAY)
